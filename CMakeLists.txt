@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.18)
+project(mip VERSION 0.1.0 LANGUAGES C ASM)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+option(MIP_WERROR "Treat warnings as errors" OFF)
+option(MIP_SANITIZE "Build the collector and its tests with ASan and UBSan" OFF)
+option(MIP_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+option(MIP_TESTS "Build the unit tests, if Check is installed" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_compile_definitions(_GNU_SOURCE MIP_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${MIP_WERROR}>:-Werror>)
+
+include(GNUInstallDirs)
+include(cmake/assets.cmake)
+find_package(PkgConfig REQUIRED)
+
+add_subdirectory(collector)
+if(MIP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,27 @@
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
+  glib-2.0
+  libcjson
+  libelf
+  zlib
+)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+
+# Everything but main(), so that the unit tests and fuzzers can link it.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(collector STATIC ${sources})
+file(GLOB assets CONFIGURE_DEPENDS */assets/* */*/assets/*)
+embed_assets(collector ${assets})
+target_include_directories(collector PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(collector PUBLIC PkgConfig::LIBS ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY} m pthread)
+
+if(MIP_SANITIZE OR MIP_FUZZ)
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_compile_options(collector PUBLIC ${sanitize} $<$<BOOL:${MIP_FUZZ}>:-fsanitize=fuzzer-no-link>)
+  target_link_options(collector PUBLIC ${sanitize})
+endif()
+
+add_executable(mip main.c)
+target_link_libraries(mip PRIVATE collector)
+install(TARGETS mip)

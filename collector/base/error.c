@@ -1,0 +1,15 @@
+#include "base/error.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+void warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *line = text_printable(message);
+    fprintf(stderr, "mip: %s\n", line);
+}

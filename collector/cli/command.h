@@ -1,0 +1,18 @@
+/* A command of `mip`. Each lives in cli/NAME.c, defines NAME_command, and has a row in main.c. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    const char *name;
+    const char *operands; /* as in a usage line: "[FILE...]" */
+    const char *summary;
+    const char *example;
+    /* argv[0] is the command's name. Returns the exit status, which is ignored once *error is set. */
+    int (*run)(int argc, char **argv, GError **error);
+} Command;
+
+/* Takes the flags out of argv, and answers --help. `groups` is a NULL-terminated list of flag tables,
+ * so that commands can share some. What remains after argv[0] are the operands, without any "--". */
+bool command_parse(const Command *command, const GOptionEntry *const groups[], int *argc, char ***argv,
+                   GError **error);

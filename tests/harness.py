@@ -1,0 +1,36 @@
+"""Where things are, and how a test runs `mip`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("MIPTEST_BUILD", ROOT / "build")).resolve()
+CACHE = Path(os.environ.get("MIPTEST_CACHE", Path.home() / ".cache/mip"))
+SHARED = ROOT.parent / "shared"
+MIP = BUILD / "mip"
+LIBMIP = BUILD / "libmip.so"
+
+
+def mip(*arguments, status=0, **options):
+    """Run `mip`, check its exit status, and return the finished process."""
+    done = subprocess.run([MIP, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def shared(relative):
+    """A file of the shared folder beside the checkout; the test is skipped without it."""
+    path = SHARED / relative
+    if not path.exists():
+        pytest.skip(f"../shared/{relative} is absent")
+    return path
+
+
+def need(present, what):
+    """Skip for want of a real program, unless the run was told that they are all installed."""
+    if not present:
+        stop = pytest.fail if os.environ.get("MIPTEST_REAL") else pytest.skip
+        stop(f"{what} is not installed; scripts/install-test-programs.sh installs it")
