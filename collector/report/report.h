@@ -1,0 +1,114 @@
+/* A report in memory: what the recorder produces, what mip-<pid>.json holds, and what the commands show.
+ * docs/report-format.md defines each figure. A Report owns all that it points to. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "base/error.h"
+#include "report/histogram.h"
+
+enum { REPORT_FORMAT = 1, NO_STAGE = -1 };
+
+typedef struct {
+    /* Measured. */
+    char *label;
+    int parent; /* index in Report.stages, or NO_STAGE */
+    uint64_t calls, errors, unfinished, worker_calls;
+    uint64_t recursive_calls; /* of `calls`, those folded into an open call: not in the histogram or mean */
+    double total_ms, self_ms, first_ms, elapsed_ms, worker_ms;
+    double waiting_ms;    /* of self_ms, asleep */
+    double blocked_ms;    /* of waiting_ms, while another thread worked inside a stage */
+    double suspended_ms;  /* of total_ms, switched out as a coroutine or fibre: in no self time */
+    double unfinished_ms; /* inside calls that never returned: outside total_ms and self_ms */
+    double gpu_ms;        /* NAN when not measured */
+    Histogram histogram;
+    cJSON *extra; /* an object of further keys, kept as they are; or NULL */
+
+    /* Set by report_derive(). */
+    char *path;
+    int depth;
+    double mean_ms, median_ms, p95_ms, p99_ms, min_ms, max_ms, share, pct_of_total, self_pct_of_total;
+} Stage;
+
+typedef enum { HOOK_HOOKED, HOOK_REFUSED, HOOK_UNMATCHED } HookStatus;
+
+typedef struct {
+    char *pattern, *label, *symbol, *module, *method, *reason; /* all but `pattern` may be NULL */
+    char *preset; /* the preset that supplied the pattern, or NULL when the user named it */
+    HookStatus status;
+    uint64_t calls;
+} Hook;
+
+typedef struct {
+    char *label;
+    uint64_t calls;
+    double ms, usual_ms; /* in this call of the parent, and the median over all of the parent's calls */
+} SlowChild;
+
+typedef struct {
+    char *stage;   /* a top-level stage's label */
+    uint64_t call; /* the how-manieth call of that stage, from 1 */
+    int thread;
+    double start_ms; /* since the process started */
+    double ms, usual_ms, self_ms, usual_self_ms;
+    GArray *children;  /* SlowChild */
+    GArray *meanwhile; /* SlowChild: top-level stages that ran on other threads during the call */
+    cJSON *extra;
+} SlowCall;
+
+/* A stated limit that the recording ran into. */
+typedef struct {
+    char *name, *message;
+    uint64_t count;
+} LimitHit;
+
+typedef struct {
+    int pid, ppid;
+    int rank; /* -1 for none */
+    char *program, *host;
+    char *ended; /* running, exit, exec or killed */
+    double wall_ms;
+} ProcessInfo;
+
+typedef struct {
+    /* Measured. */
+    char *name;
+    uint64_t repeats, warmup, threads, dropped_calls;
+    double overhead_ms_per_stage;
+    ProcessInfo process;
+    GArray *stages;   /* Stage, in tree order */
+    GArray *hooks;    /* Hook */
+    GArray *slowest;  /* SlowCall, grouped by stage, slowest first */
+    GArray *limits;   /* LimitHit */
+    GPtrArray *notes; /* sentences about the recording itself: what was off, unreadable or refused */
+    cJSON *extra;     /* an object of further sections (cuda, model, compile, ...), kept as they are */
+
+    /* Set by report_derive(). */
+    double total_ms; /* total_ms + unfinished_ms of the top-level stages */
+    double overhead_total_ms;
+    uint64_t stage_calls;
+    int bottleneck; /* index in stages, or NO_STAGE */
+
+    /* Set by report_advise(). */
+    GPtrArray *suggestions;
+} Report;
+
+Report *report_new(void);
+void report_free(Report *report);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
+
+/* Each appends an empty row, which is valid until the next is appended. */
+Stage *report_add_stage(Report *report, const char *label, int parent);
+Hook *report_add_hook(Report *report, const char *pattern, HookStatus status);
+SlowCall *report_add_slow_call(Report *report, const char *stage);
+void report_add_limit(Report *report, const char *name, const char *message, uint64_t count);
+
+void report_derive(Report *report);
+void report_advise(Report *report);
+
+/* Replaces `path` by rename. */
+bool report_save(const Report *report, const char *path, GError **error);
+Report *report_load(const char *path, GError **error);
+
+/* Adds the measured figures of `from`. The caller derives and advises once all are in. */
+void report_merge(Report *into, const Report *from);
