@@ -2,6 +2,7 @@ pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
   glib-2.0
   libcjson
   libelf
+  yajl
   zlib
 )
 find_library(IBERTY_LIBRARY iberty REQUIRED)

@@ -1,0 +1,13 @@
+/* Writing a file so that a reader sees the old one or the new one, whole. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Need not check its writes to `out`. */
+typedef bool (*FileWriter)(FILE *out, const void *data, GError **error);
+
+/* Streams into a file beside `path`, then renames it. On failure, a full disk included, the old file stands.
+ * There is no fsync: a profiled program waits for its report at exit. */
+bool replace_file(const char *path, FileWriter write, const void *data, GError **error);

@@ -1,0 +1,57 @@
+/* What a command has to say, in no particular format: headings, sentences and tables, in order.
+ * render/output.h writes it. A document owns its tables, and copies its text, which may hold any bytes. */
+#pragma once
+
+#include <cJSON.h>
+#include <stdio.h>
+
+#include "render/table.h"
+
+typedef enum {
+    BLOCK_HEADING,
+    BLOCK_VERDICT, /* the answer: it stands out, and belongs first */
+    BLOCK_PARAGRAPH,
+    BLOCK_NOTE, /* small print */
+    BLOCK_BULLET,
+    BLOCK_CODE, /* lines to copy: never wrapped or cut */
+    BLOCK_TABLE,
+    BLOCK_CHART, /* on a page only */
+} BlockType;
+
+typedef struct {
+    BlockType type;
+    char *text; /* of a chart, its kind: a key of `charts` in document.js */
+    Table *table;
+    cJSON *chart;
+} Block;
+
+typedef struct {
+    char *title;
+    GArray *blocks; /* Block */
+
+    /* The command's own JSON, if it has one: a tree, which the document owns, or a function that streams it.
+     * Without one, or with --table, --columns, --sort or --top, JSON is {"table's key": [{row}, ...], ...}.
+     */
+    cJSON *json;
+    void (*write_json)(FILE *out, const void *data);
+    const void *json_data;
+} Document;
+
+/* The title heads a page or a Markdown file; a terminal does without. */
+Document *document_new(const char *title_format, ...) G_GNUC_PRINTF(1, 2);
+void document_free(Document *document);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Document, document_free)
+
+void document_add(Document *document, BlockType type, const char *format, ...) G_GNUC_PRINTF(3, 4);
+#define document_heading(document, ...) document_add(document, BLOCK_HEADING, __VA_ARGS__)
+#define document_verdict(document, ...) document_add(document, BLOCK_VERDICT, __VA_ARGS__)
+#define document_paragraph(document, ...) document_add(document, BLOCK_PARAGRAPH, __VA_ARGS__)
+#define document_note(document, ...) document_add(document, BLOCK_NOTE, __VA_ARGS__)
+#define document_bullet(document, ...) document_add(document, BLOCK_BULLET, __VA_ARGS__)
+#define document_code(document, ...) document_add(document, BLOCK_CODE, __VA_ARGS__)
+
+/* Appends an empty table to fill. Its key is unique in the document. A CSV file holds the first table. */
+Table *document_table(Document *document, const char *key, const Column *columns);
+
+/* Takes `data`. */
+void document_chart(Document *document, const char *kind, cJSON *data);
