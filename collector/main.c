@@ -8,6 +8,7 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+    X(report) \
     /* in the order of `mip --help` */
 /* clang-format on */
 

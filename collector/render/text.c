@@ -53,6 +53,11 @@ bool write_text(FILE *out, const void *data, G_GNUC_UNUSED GError **error)
         const Block *block = view_block(view, i);
         if (!block || block->type == BLOCK_CHART)
             continue;
+        if (block->table && !block->table->rows->len) {
+            if (before && before->type == BLOCK_HEADING)
+                terminal_line(&terminal, TONE_FAINT, "None.");
+            continue;
+        }
         if (before && needs_blank_line(before->type, block->type))
             putc('\n', out);
         before = block;

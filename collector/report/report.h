@@ -3,11 +3,19 @@
 #pragma once
 
 #include <cJSON.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "report/histogram.h"
 
 enum { REPORT_FORMAT = 1, NO_STAGE = -1 };
+
+/* One process's part in a stage of a merged report. */
+typedef struct {
+    int process;    /* index in Report.processes */
+    uint64_t calls; /* without recursive ones */
+    double total_ms, self_ms, waiting_ms;
+} StagePart;
 
 typedef struct {
     /* Measured. */
@@ -22,7 +30,8 @@ typedef struct {
     double unfinished_ms; /* inside calls that never returned: outside total_ms and self_ms */
     double gpu_ms;        /* NAN when not measured */
     Histogram histogram;
-    cJSON *extra; /* an object of further keys, kept as they are; or NULL */
+    GArray *parts; /* StagePart; NULL unless merged */
+    cJSON *extra;  /* an object of further keys, kept as they are; or NULL */
 
     /* Set by report_derive(). */
     char *path;
@@ -37,6 +46,7 @@ typedef struct {
     char *preset; /* the preset that supplied the pattern, or NULL when the user named it */
     HookStatus status;
     uint64_t calls;
+    cJSON *extra;
 } Hook;
 
 typedef struct {
@@ -49,6 +59,7 @@ typedef struct {
     char *stage;   /* a top-level stage's label */
     uint64_t call; /* the how-manieth call of that stage, from 1 */
     int thread;
+    int process;     /* index in Report.processes; -1 unless merged */
     double start_ms; /* since the process started */
     double ms, usual_ms, self_ms, usual_self_ms;
     GArray *children;  /* SlowChild */
@@ -68,6 +79,7 @@ typedef struct {
     char *program, *host;
     char *ended; /* running, exit, exec or killed */
     double wall_ms;
+    cJSON *extra;
 } ProcessInfo;
 
 typedef struct {
@@ -76,12 +88,13 @@ typedef struct {
     uint64_t repeats, warmup, threads, dropped_calls;
     double overhead_ms_per_stage;
     ProcessInfo process;
-    GArray *stages;   /* Stage, in tree order */
-    GArray *hooks;    /* Hook */
-    GArray *slowest;  /* SlowCall, grouped by stage, slowest first */
-    GArray *limits;   /* LimitHit */
-    GPtrArray *notes; /* sentences about the recording itself: what was off, unreadable or refused */
-    cJSON *extra;     /* an object of further sections (cuda, model, compile, ...), kept as they are */
+    GArray *processes; /* ProcessInfo; empty unless merged */
+    GArray *stages;    /* Stage, in tree order */
+    GArray *hooks;     /* Hook */
+    GArray *slowest;   /* SlowCall, grouped by stage, slowest first */
+    GArray *limits;    /* LimitHit */
+    GPtrArray *notes;  /* sentences about the recording itself: what was off, unreadable or refused */
+    cJSON *extra;      /* an object of further sections (cuda, model, compile, ...), kept as they are */
 
     /* Set by report_derive(). */
     double total_ms; /* total_ms + unfinished_ms of the top-level stages */
@@ -102,13 +115,46 @@ Stage *report_add_stage(Report *report, const char *label, int parent);
 Hook *report_add_hook(Report *report, const char *pattern, HookStatus status);
 SlowCall *report_add_slow_call(Report *report, const char *stage);
 void report_add_limit(Report *report, const char *name, const char *message, uint64_t count);
+void *report_append(GArray *rows) __attribute__((returns_nonnull)); /* a zeroed row, for the other lists */
 
+static inline Stage *report_stage(const Report *report, unsigned index)
+{
+    return &g_array_index(report->stages, Stage, index);
+}
+
+/* The time that shares are taken of. */
+static inline double stage_inside_ms(const Stage *stage)
+{
+    return stage->total_ms + stage->unfinished_ms;
+}
+
+/* The time that the bottleneck is chosen by. */
+static inline double stage_own_ms(const Stage *stage)
+{
+    return stage->self_ms - stage->blocked_ms;
+}
+
+/* How a sentence names a stage: by its label, or by its path where another has that label. */
+const char *report_stage_name(const Report *report, const Stage *stage);
+/* "rank 1 on host", or "pid 4711". The caller frees it. */
+char *process_name(const ProcessInfo *process);
+/* A section of `extra`; NULL if it is absent or null. */
+const cJSON *report_section(const Report *report, const char *key);
+
+/* Also puts the stages into tree order: a parent need only come before its children. */
 void report_derive(Report *report);
 void report_advise(Report *report);
 
 /* Replaces `path` by rename. */
 bool report_save(const Report *report, const char *path, GError **error);
-Report *report_load(const char *path, GError **error);
+void report_write(const Report *report, FILE *out);
 
-/* Adds the measured figures of `from`. The caller derives and advises once all are in. */
+/* Both give a derived report. `name` is for messages. */
+Report *report_load(const char *path, GError **error);
+Report *report_parse(const char *text, size_t length, const char *name, GError **error);
+/* Whether the file begins as a timeline does, which is for `mip analyze`. */
+bool file_is_trace(const char *path);
+
+/* Adds the measured figures of `from` to a new or a merged report. The caller derives and advises once all
+ * are in. */
 void report_merge(Report *into, const Report *from);

@@ -1,0 +1,42 @@
+#include "cli/command.h"
+#include "render/output.h"
+#include "render/report_document.h"
+#include "report/files.h"
+
+extern const Command report_command;
+
+static unsigned what_to_show(const Output *output, bool tree, bool hooks)
+{
+    if (output->format == FORMAT_HTML && !tree)
+        return SHOW_SUMMARY | SHOW_HOOKS | SHOW_CHARTS;
+    if (tree)
+        return SHOW_TREE | (hooks ? SHOW_HOOKS : 0);
+    return SHOW_SUMMARY | (hooks || output->table || output->format == FORMAT_XLSX ? SHOW_HOOKS : 0);
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+    gboolean tree = false, hooks = false;
+    const GOptionEntry flags[] = {
+        {"tree", 0, 0, G_OPTION_ARG_NONE, &tree, "Show the whole stage tree, without the rest", NULL},
+        {"hooks", 0, 0, G_OPTION_ARG_NONE, &hooks, "Also list every hook", NULL},
+        {0},
+    };
+    g_auto(Output) output = {0};
+    const GOptionEntry *const groups[] = {flags, output_flags(&output), NULL};
+    if (!command_parse(&report_command, groups, &argc, &argv, error) || !output_check(&output, error))
+        return EXIT_BAD_USAGE;
+    g_autoptr(Report) report = report_open(argv + 1, argc - 1, error);
+    if (!report)
+        return EXIT_BAD_INPUT;
+    g_autoptr(Document) document = report_document(report, what_to_show(&output, tree, hooks));
+    return output_emit(&output, document, error) ? 0 : EXIT_BAD_INPUT;
+}
+
+const Command report_command = {
+    "report",
+    "[FILE...]",
+    "Show a report: the newest here by default; several are merged",
+    "mip report mip-4711.json -o report.html",
+    run,
+};

@@ -1,0 +1,18 @@
+/* A report, laid out for people. The sections are a list in report_document.c. */
+#pragma once
+
+#include "render/document.h"
+#include "report/report.h"
+
+typedef enum {
+    SHOW_TREE = 1,    /* every stage, and nothing else but warnings */
+    SHOW_SUMMARY = 2, /* what fits a screen or two */
+    SHOW_HOOKS = 4,   /* with SHOW_SUMMARY: every hook too */
+    SHOW_CHARTS = 8,  /* with SHOW_SUMMARY: for a page */
+} ReportShow;
+
+/* The report is derived and advised, and outlives the document. `show` is a set of ReportShow. */
+Document *report_document(const Report *report, unsigned show);
+
+/* Prints the summary or the tree. */
+void report_print(const Report *report, bool tree, FILE *out);

@@ -1,0 +1,109 @@
+#include "report/merge_extra.h"
+
+#include <glib.h>
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+typedef enum { MERGE_SUM, MERGE_MIN, MERGE_MAX, MERGE_MEAN, MERGE_ROWS } MergeKind;
+
+typedef struct {
+    const char *path;
+    MergeKind kind;
+    const char *by; /* the key that names a row, or the sum that weighs a mean */
+} Rule;
+
+static const Rule rules[] = {
+    {"cuda.launches", MERGE_SUM, NULL},
+    {"cuda.graph_launches", MERGE_SUM, NULL},
+    {"cuda.syncs", MERGE_SUM, NULL},
+    {"cuda.sync_ms", MERGE_SUM, NULL},
+    {"cuda.coverage", MERGE_MEAN, "launches"},
+    {"cuda.kernels", MERGE_ROWS, "name"},
+    {"cuda.kernels.launches", MERGE_SUM, NULL},
+    {"cuda.kernels.total_ms", MERGE_SUM, NULL},
+    {"cuda.kernels.mean_ms", MERGE_MEAN, "launches"},
+    {"cuda.kernels.min_ms", MERGE_MIN, NULL},
+    {"cuda.kernels.max_ms", MERGE_MAX, NULL},
+};
+
+static const Rule *find_rule(const char *path)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
+        if (strcmp(rules[i].path, path) == 0)
+            return &rules[i];
+    return NULL;
+}
+
+static void merge_objects(cJSON *into, const cJSON *from, const char *path);
+
+static void merge_rows(cJSON *into, const cJSON *from, const Rule *rule)
+{
+    g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (cJSON *row = into->child; row; row = row->next) {
+        const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(row, rule->by));
+        if (name)
+            g_hash_table_insert(rows, g_strdup(name), row);
+    }
+    for (const cJSON *row = from->child; row; row = row->next) {
+        const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(row, rule->by));
+        cJSON *same = name ? g_hash_table_lookup(rows, name) : NULL;
+        if (same)
+            merge_objects(same, row, rule->path);
+        else
+            cJSON_AddItemToArray(into, cJSON_Duplicate(row, true));
+    }
+}
+
+static double merge_numbers(const Rule *rule, const cJSON *into, double a, const cJSON *from, double b)
+{
+    if (rule->kind != MERGE_MEAN)
+        return rule->kind == MERGE_SUM ? a + b : rule->kind == MERGE_MIN ? fmin(a, b) : fmax(a, b);
+    double a_weight = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(into, rule->by));
+    double b_weight = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(from, rule->by));
+    return a_weight + b_weight == 0 ? a : (a * a_weight + b * b_weight) / (a_weight + b_weight);
+}
+
+static void merge_member(cJSON *into, const cJSON *from, const cJSON *theirs, const char *path,
+                         const Rule *rule)
+{
+    cJSON *ours = cJSON_GetObjectItemCaseSensitive(into, theirs->string);
+    /* A null section is one that a process did not have. A null figure is unknown, and so is any sum of it.
+     */
+    if (cJSON_IsObject(ours) && cJSON_IsNull(theirs))
+        return;
+    if (!ours)
+        cJSON_AddItemToObject(into, theirs->string, cJSON_Duplicate(theirs, true));
+    else if (cJSON_IsNull(ours) && cJSON_IsObject(theirs))
+        cJSON_ReplaceItemInObjectCaseSensitive(into, theirs->string, cJSON_Duplicate(theirs, true));
+    else if (cJSON_IsObject(ours) && cJSON_IsObject(theirs))
+        merge_objects(ours, theirs, path);
+    else if (rule && rule->kind == MERGE_ROWS && cJSON_IsArray(ours) && cJSON_IsArray(theirs))
+        merge_rows(ours, theirs, rule);
+    else if (rule && rule->kind != MERGE_ROWS && cJSON_IsNumber(ours) && cJSON_IsNumber(theirs))
+        ours->valuedouble = merge_numbers(rule, into, ours->valuedouble, from, theirs->valuedouble);
+    else if (!cJSON_Compare(ours, theirs, true))
+        cJSON_ReplaceItemInObjectCaseSensitive(into, theirs->string, cJSON_CreateNull());
+}
+
+/* Means go first, while their weights are not yet summed. */
+static void merge_objects(cJSON *into, const cJSON *from, const char *path)
+{
+    for (int means = 1; means >= 0; means--) {
+        for (const cJSON *item = from->child; item; item = item->next) {
+            char inner[256];
+            g_snprintf(inner, sizeof inner, "%s%s%s", path, *path ? "." : "", item->string);
+            const Rule *rule = find_rule(inner);
+            if (means == (rule && rule->kind == MERGE_MEAN))
+                merge_member(into, from, item, inner, rule);
+        }
+    }
+}
+
+void merge_extra(cJSON **into, const cJSON *from, const char *scope)
+{
+    if (from && *into)
+        merge_objects(*into, from, scope);
+    else if (from)
+        *into = cJSON_Duplicate(from, true);
+}

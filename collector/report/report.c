@@ -1,0 +1,143 @@
+#include "report/report.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "report/fields.h"
+
+static void clear_stage(void *data)
+{
+    Stage *stage = data;
+    fields_clear(stage_fields, stage);
+    histogram_clear(&stage->histogram);
+    g_clear_pointer(&stage->parts, g_array_unref);
+    cJSON_Delete(stage->extra);
+}
+
+static void clear_hook(void *hook)
+{
+    fields_clear(hook_fields, hook);
+    cJSON_Delete(((Hook *)hook)->extra);
+}
+
+static void clear_slow_child(void *child)
+{
+    fields_clear(slow_child_fields, child);
+}
+
+static void clear_slow_call(void *data)
+{
+    SlowCall *call = data;
+    fields_clear(slow_call_fields, call);
+    g_array_unref(call->children);
+    g_array_unref(call->meanwhile);
+    cJSON_Delete(call->extra);
+}
+
+static void clear_limit(void *limit)
+{
+    fields_clear(limit_fields, limit);
+}
+
+static void clear_process(void *process)
+{
+    fields_clear(process_fields, process);
+    cJSON_Delete(((ProcessInfo *)process)->extra);
+}
+
+static GArray *new_rows(unsigned size, GDestroyNotify clear)
+{
+    GArray *rows = g_array_new(FALSE, TRUE, size);
+    g_array_set_clear_func(rows, clear);
+    return rows;
+}
+
+void *report_append(GArray *rows)
+{
+    g_array_set_size(rows, rows->len + 1);
+    return rows->data + (size_t)(rows->len - 1) * g_array_get_element_size(rows);
+}
+
+Report *report_new(void)
+{
+    Report *report = g_new0(Report, 1);
+    report->process.rank = -1;
+    report->bottleneck = NO_STAGE;
+    report->processes = new_rows(sizeof(ProcessInfo), clear_process);
+    report->stages = new_rows(sizeof(Stage), clear_stage);
+    report->hooks = new_rows(sizeof(Hook), clear_hook);
+    report->slowest = new_rows(sizeof(SlowCall), clear_slow_call);
+    report->limits = new_rows(sizeof(LimitHit), clear_limit);
+    report->notes = g_ptr_array_new_with_free_func(g_free);
+    report->suggestions = g_ptr_array_new_with_free_func(g_free);
+    report->extra = cJSON_CreateObject();
+    return report;
+}
+
+void report_free(Report *report)
+{
+    if (!report)
+        return;
+    fields_clear(report_fields, report);
+    clear_process(&report->process);
+    g_array_unref(report->processes);
+    g_array_unref(report->stages);
+    g_array_unref(report->hooks);
+    g_array_unref(report->slowest);
+    g_array_unref(report->limits);
+    g_ptr_array_unref(report->notes);
+    g_ptr_array_unref(report->suggestions);
+    cJSON_Delete(report->extra);
+    g_free(report);
+}
+
+Stage *report_add_stage(Report *report, const char *label, int parent)
+{
+    g_assert(parent < (int)report->stages->len);
+    Stage *stage = report_append(report->stages);
+    *stage = (Stage){.label = g_strdup(label), .parent = parent, .gpu_ms = NAN};
+    return stage;
+}
+
+Hook *report_add_hook(Report *report, const char *pattern, HookStatus status)
+{
+    Hook *hook = report_append(report->hooks);
+    *hook = (Hook){.pattern = g_strdup(pattern), .status = status};
+    return hook;
+}
+
+SlowCall *report_add_slow_call(Report *report, const char *stage)
+{
+    SlowCall *call = report_append(report->slowest);
+    *call = (SlowCall){.stage = g_strdup(stage),
+                       .process = -1,
+                       .children = new_rows(sizeof(SlowChild), clear_slow_child),
+                       .meanwhile = new_rows(sizeof(SlowChild), clear_slow_child)};
+    return call;
+}
+
+void report_add_limit(Report *report, const char *name, const char *message, uint64_t count)
+{
+    *(LimitHit *)report_append(report->limits) = (LimitHit){g_strdup(name), g_strdup(message), count};
+}
+
+const char *report_stage_name(const Report *report, const Stage *stage)
+{
+    for (unsigned i = 0; i < report->stages->len; i++)
+        if (report_stage(report, i) != stage && strcmp(report_stage(report, i)->label, stage->label) == 0)
+            return stage->path;
+    return stage->label;
+}
+
+char *process_name(const ProcessInfo *process)
+{
+    bool ranked = process->rank >= 0;
+    return g_strdup_printf("%s %d%s%s", ranked ? "rank" : "pid", ranked ? process->rank : process->pid,
+                           process->host ? " on " : "", process->host ? process->host : "");
+}
+
+const cJSON *report_section(const Report *report, const char *key)
+{
+    const cJSON *section = cJSON_GetObjectItemCaseSensitive(report->extra, key);
+    return cJSON_IsNull(section) ? NULL : section;
+}

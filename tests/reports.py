@@ -1,0 +1,48 @@
+"""Builds report files from call durations, following docs/report-format.md and sharing no code with mip."""
+
+import json
+from collections import Counter
+
+
+def bucket_floor(ns):
+    shift = max(ns.bit_length() - 7, 0)
+    return ns >> shift << shift
+
+
+def stage(label, durations_ms, *children, **fields):
+    """The rows of a stage and of all beneath it, in tree order."""
+    ns = [round(ms * 1e6) for ms in durations_ms]
+    buckets = sorted(Counter(map(bucket_floor, ns)).items())
+    row = {
+        "label": label,
+        "depth": 0,
+        "calls": len(ns),
+        "total_ms": sum(ns) / 1e6,
+        "self_ms": sum(ns) / 1e6 - sum(child[0]["total_ms"] for child in children),
+        "first_ms": ns[0] / 1e6 if ns else 0,
+        "elapsed_ms": sum(ns) / 1e6,
+        "histogram": {
+            "min_ns": min(ns, default=0),
+            "max_ns": max(ns, default=0),
+            "buckets": " ".join(f"{floor}:{count}" for floor, count in buckets),
+        },
+    }
+    return [row | fields] + [row | {"depth": row["depth"] + 1} for child in children for row in child]
+
+
+def report(*stages, process=None, **fields):
+    usual = {"pid": 4711, "ppid": 1, "program": "server", "host": "node", "wall_ms": 9000, "ended": "exit"}
+    return {
+        "format": 1,
+        "name": "server",
+        "repeats": 1,
+        "threads": 1,
+        "overhead_ms_per_stage": 0.000025,
+        "process": usual | (process or {}),
+        "stages": [row for rows in stages for row in rows],
+    } | fields
+
+
+def save(path, content):
+    path.write_text(json.dumps(content))
+    return path
