@@ -5,6 +5,8 @@
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
+#include "base/units.h"
+
 struct JsonWriter {
     yajl_gen generator;
     FILE *out;
@@ -126,10 +128,8 @@ void json_put_number(JsonWriter *json, const char *key, double number)
     } else if (number >= 0 && number < 1e9 && rint(number * 1e6) / 1e6 == number) {
         put_decimal(json, key, (uint64_t)rint(number * 1e6), 6);
     } else {
-        char text[32];
-        /* A timestamp in microseconds has 16 digits before its point. */
-        int length = snprintf(text, sizeof text, "%.*g", fabs(number) < 1e12 ? 15 : 17, number);
-        yajl_gen_number(member(json, key), text, (size_t)length);
+        Figure raw = units_raw(number);
+        yajl_gen_number(member(json, key), raw.text, strlen(raw.text));
     }
 }
 

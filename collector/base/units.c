@@ -103,6 +103,14 @@ Figure units_flops(double flops)
     return scaled(flops, operations);
 }
 
+Figure units_raw(double number)
+{
+    Figure figure;
+    /* A timestamp in microseconds has 16 digits before its point. */
+    snprintf(figure.text, sizeof figure.text, "%.*g", fabs(number) < 1e12 ? 15 : 17, number);
+    return figure;
+}
+
 const Unit *units_time_unit(const char *name)
 {
     for (const Unit *unit = times; unit->name; unit++)

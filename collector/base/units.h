@@ -21,6 +21,9 @@ Figure units_bytes(double bytes);                  /* 1.50 MiB */
 Figure units_quantity(double quantity);            /* 25.6 M */
 Figure units_flops(double flops);                  /* 8.18 GFLOP */
 
+/* For programs to read: all the digits that are not rounding noise. */
+Figure units_raw(double number);
+
 /* The unit of time called ns, us, µs, ms or s; else NULL. */
 const Unit *units_time_unit(const char *name);
 

@@ -6,3 +6,8 @@
 
 bool write_text(FILE *out, const void *data, GError **error);
 bool write_json(FILE *out, const void *data, GError **error);
+bool write_csv(FILE *out, const void *data, GError **error);
+bool write_xlsx(FILE *out, const void *data, GError **error);
+bool write_markdown(FILE *out, const void *data, GError **error);
+bool write_html(FILE *out, const void *data, GError **error);
+bool write_folded(FILE *out, const void *data, GError **error);

@@ -11,6 +11,11 @@ static const struct {
 } formats[] = {
     [FORMAT_TEXT] = {".txt", write_text, false, true},
     [FORMAT_JSON] = {".json", write_json, true, false},
+    [FORMAT_CSV] = {".csv", write_csv, true, false},
+    [FORMAT_XLSX] = {".xlsx", write_xlsx, true, false},
+    [FORMAT_MARKDOWN] = {".md", write_markdown, false, true},
+    [FORMAT_HTML] = {".html", write_html, false, false},
+    [FORMAT_FOLDED] = {".folded", write_folded, true, false},
 };
 
 /* Values are taken as file names so that GLib leaves their bytes alone. */
