@@ -9,6 +9,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
     X(report) \
+    X(diff) \
     /* in the order of `mip --help` */
 /* clang-format on */
 

@@ -3,6 +3,10 @@
 import json
 from collections import Counter
 
+from harness import ROOT, mip
+
+FIXTURE = ROOT / "tests/fixtures/report-format-1.json"
+
 
 def bucket_floor(ns):
     shift = max(ns.bit_length() - 7, 0)
@@ -46,3 +50,12 @@ def report(*stages, process=None, **fields):
 def save(path, content):
     path.write_text(json.dumps(content))
     return path
+
+
+def derived(*paths):
+    """What `mip report --json` makes of the files."""
+    return json.loads(mip("report", "--json", *paths).stdout)
+
+
+def by_path(content):
+    return {row["path"]: row for row in content["stages"]}

@@ -1,5 +1,6 @@
 #include "render/output.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "render/formats.h"
@@ -133,7 +134,11 @@ static bool emit(const Output *output, const Document *document, FILE *out, GErr
     if (!view)
         return false;
     FileWriter write = formats[format].write;
-    return output->path ? replace_file(output->path, write, view, error) : write(out, view, error);
+    if (output->path)
+        return replace_file(output->path, write, view, error);
+    /* Flushed, so that in a log it comes before whatever stderr says of it. */
+    return write(out, view, error) &&
+           (fflush(out) == 0 || fail(error, "cannot write the output: %s", g_strerror(errno)));
 }
 
 bool output_emit(const Output *output, const Document *document, GError **error)

@@ -10,5 +10,6 @@ void section_histograms(Document *document, const Report *report, unsigned show)
 void section_misses(Document *document, const Report *report, unsigned show);
 void section_hooks(Document *document, const Report *report, unsigned show);
 
-/* A stage as the chart "histograms" takes it. */
-cJSON *histogram_series(const char *name, const Stage *stage);
+/* The data of a chart of "histograms" is a list. Add a chart to it, and then stages to that chart. */
+cJSON *histogram_chart(cJSON *charts, const char *title);
+void histogram_series(cJSON *chart, const char *name, const Stage *stage);

@@ -242,7 +242,15 @@ void section_slowest(Document *document, const Report *report, unsigned show)
     }
 }
 
-cJSON *histogram_series(const char *name, const Stage *stage)
+cJSON *histogram_chart(cJSON *charts, const char *title)
+{
+    cJSON *chart = cJSON_CreateObject();
+    cJSON_AddStringToObject(chart, "title", title);
+    cJSON_AddItemToArray(charts, chart);
+    return cJSON_AddArrayToObject(chart, "series");
+}
+
+void histogram_series(cJSON *chart, const char *name, const Stage *stage)
 {
     cJSON *series = cJSON_CreateObject(), *buckets = cJSON_AddArrayToObject(series, "buckets");
     cJSON_AddStringToObject(series, "name", name);
@@ -253,7 +261,7 @@ cJSON *histogram_series(const char *name, const Stage *stage)
         const double bucket[] = {(double)histogram_bucket_floor(at) / 1e6, (double)count};
         cJSON_AddItemToArray(buckets, cJSON_CreateDoubleArray(bucket, 2));
     }
-    return series;
+    cJSON_AddItemToArray(chart, series);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -274,10 +282,7 @@ void section_histograms(Document *document, const Report *report, G_GNUC_UNUSED 
     cJSON *data = cJSON_CreateArray();
     for (unsigned i = 0; i < MIN(stages->len, CHARTED_STAGES); i++) {
         const Stage *stage = stages->pdata[i];
-        cJSON *chart = cJSON_CreateObject();
-        cJSON_AddStringToObject(chart, "title", report_stage_name(report, stage));
-        cJSON_AddItemToArray(cJSON_AddArrayToObject(chart, "series"), histogram_series("", stage));
-        cJSON_AddItemToArray(data, chart);
+        histogram_series(histogram_chart(data, report_stage_name(report, stage)), "", stage);
     }
     document_heading(document, "Latency");
     document_chart(document, "histograms", data);

@@ -13,6 +13,9 @@ Terminal terminal_for(FILE *out, ColorChoice color)
 {
     Terminal terminal = {out, G_MAXINT, color == COLOR_ALWAYS};
     const char *columns = g_getenv("COLUMNS"), *no_color = g_getenv("NO_COLOR");
+    /* Readline exports LINES and COLUMNS to all that its program starts; COLUMNS alone is someone's wish. */
+    if (g_getenv("LINES") && !isatty(fileno(out)))
+        columns = NULL;
     struct winsize size;
     gint64 width;
     if (columns && g_ascii_string_to_signed(columns, 10, 1, G_MAXINT, &width, NULL))

@@ -54,8 +54,7 @@ static gboolean same_stage(const void *left, const void *right)
     return a->parent == b->parent && strcmp(a->label, b->label) == 0;
 }
 
-/* For each stage of `from`, its index in `into`; new ones get the indexes that appending will give them. */
-static GArray *place_stages(const Report *into, const Report *from)
+GArray *report_place_stages(const Report *into, const Report *from)
 {
     g_autoptr(GHashTable) known = g_hash_table_new(stage_hash, same_stage);
     for (unsigned i = 0; i < into->stages->len; i++)
@@ -75,7 +74,7 @@ static GArray *place_stages(const Report *into, const Report *from)
 
 static void merge_stages(Report *into, const Report *from, int first_process)
 {
-    g_autoptr(GArray) places = place_stages(into, from);
+    g_autoptr(GArray) places = report_place_stages(into, from);
     for (unsigned i = 0; i < from->stages->len; i++) {
         const Stage *theirs = report_stage(from, i);
         unsigned place = g_array_index(places, unsigned, i);

@@ -158,3 +158,5 @@ bool file_is_trace(const char *path);
 /* Adds the measured figures of `from` to a new or a merged report. The caller derives and advises once all
  * are in. */
 void report_merge(Report *into, const Report *from);
+/* For each stage of `from`, its int index in `into`; new ones get the indexes that appending would give. */
+GArray *report_place_stages(const Report *into, const Report *from);

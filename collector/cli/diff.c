@@ -1,0 +1,85 @@
+#include "cli/command.h"
+#include "render/diff_document.h"
+#include "render/output.h"
+#include "report/files.h"
+
+extern const Command diff_command;
+
+static const double DEFAULT_NOISE = 5;
+
+typedef struct {
+    char **paths;
+    double fail_over; /* INFINITY without a gate */
+    double noise;
+    const Output *output;
+} Request;
+
+static bool check_gate(const GArray *lists, double fail_over, GError **error)
+{
+    if (isfinite(fail_over) && !diff_has_common_rows(lists))
+        return fail(error, "--fail-over has nothing to judge: nothing was timed in both reports");
+    const ChangeList *worst_list = NULL;
+    const Change *worst = NULL;
+    for (unsigned i = 0; i < lists->len; i++) {
+        const ChangeList *list = &g_array_index(lists, ChangeList, i);
+        for (unsigned row = 0; row < list->changes->len; row++) {
+            const Change *change = &g_array_index(list->changes, Change, row);
+            if (change_is_regression(change) &&
+                change->shift.change > (worst ? worst->shift.change : fail_over)) {
+                worst_list = list;
+                worst = change;
+            }
+        }
+    }
+    if (!worst)
+        return true;
+    g_autofree char *sentence = diff_sentence(worst_list, worst);
+    return fail(error, "over the limit of %g%%: %s", fail_over, sentence);
+}
+
+static bool diff_reports(const Request *request, Document *document, GError **error)
+{
+    g_autoptr(Report) before = report_open(request->paths, 1, error);
+    g_autoptr(Report) after = before ? report_open(request->paths + 1, 1, error) : NULL;
+    if (!after)
+        return false;
+    if (request->fail_over < request->noise)
+        warn("changes under %g%% count as noise; on a quiet machine, lower that with --noise",
+             request->noise);
+    g_autoptr(GArray) lists = report_compare(before, after, request->noise);
+    diff_document(document, before, after, lists);
+    return output_emit(request->output, document, error) && check_gate(lists, request->fail_over, error);
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+    g_autofree char *fail_over = NULL, *noise = NULL;
+    const GOptionEntry flags[] = {
+        {"fail-over", 0, 0, G_OPTION_ARG_STRING, &fail_over,
+         "Exit with 1 if something really got slower by more than this", "PERCENT"},
+        {"noise", 0, 0, G_OPTION_ARG_STRING, &noise, "How much whole runs of one program differ here (5%)",
+         "PERCENT"},
+        {0},
+    };
+    g_auto(Output) output = {0};
+    const GOptionEntry *const groups[] = {flags, output_flags(&output), NULL};
+    if (!command_parse(&diff_command, groups, &argc, &argv, error) || !output_check(&output, error))
+        return EXIT_BAD_USAGE;
+    Request request = {argv + 1, INFINITY, DEFAULT_NOISE, &output};
+    if ((fail_over && !output_parse_percent("--fail-over", fail_over, &request.fail_over, error)) ||
+        (noise && !output_parse_percent("--noise", noise, &request.noise, error)))
+        return EXIT_BAD_USAGE;
+    if (argc != 3)
+        return fail_usage(error, "diff takes two reports or two traces, not %d; see `mip diff --help`",
+                          argc - 1);
+    g_autoptr(Document) document = document_new("mip diff: %s to %s", argv[1], argv[2]);
+    return diff_reports(&request, document, error) ? 0 : EXIT_BAD_INPUT;
+}
+
+const Command diff_command = {
+    "diff",
+    "BEFORE AFTER",
+    "Compare two reports, two folders of reports, or two traces",
+    "mip diff before.json after.json --fail-over 10%",
+    run,
+};

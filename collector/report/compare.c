@@ -1,0 +1,199 @@
+#include "report/compare.h"
+
+#include <math.h>
+
+static const double LEAST_IMPACT = 0.01, LEAST_FLOORS = 2, RUN_ERRORS = 2;
+
+/* The lists in a report's further sections that are compared, and the keys of their rows. */
+typedef struct {
+    const char *section, *key, *noun, *name, *calls, *total_ms;
+} Source;
+
+static const Source sources[] = {
+    {"cuda", "kernels", "kernel", "name", "launches", "total_ms"},
+    {"model", "modules", "module", "name", "calls", "total_ms"},
+};
+
+static Change new_change(const char *name, double calls_before, double ms_before, double calls_after,
+                         double ms_after)
+{
+    Change change = {.name = name,
+                     .status = isnan(calls_before)  ? CHANGE_ADDED
+                               : isnan(calls_after) ? CHANGE_REMOVED
+                                                    : CHANGE_UNTIMED,
+                     .calls_before = calls_before,
+                     .calls_after = calls_after,
+                     .mean_before_ms = ms_before,
+                     .mean_after_ms = ms_after,
+                     .shift = {ms_before, ms_after, NAN, NAN}};
+    change.impact_ms = change.status == CHANGE_ADDED ? ms_after * calls_after : -ms_before * calls_before;
+    if (change.status == CHANGE_UNTIMED)
+        change.impact_ms = NAN;
+    return change;
+}
+
+static void judge(Change *change, Shift shift, ChangeStatus if_slower, double run_ms, double floor_ms)
+{
+    double per_call = shift.after_ms - shift.before_ms;
+    change->shift = shift;
+    change->impact_ms = per_call * change->calls_after;
+    if (!(fabs(shift.change) > shift.noise))
+        change->status = CHANGE_NOISE;
+    else if (fabs(change->impact_ms) < LEAST_IMPACT * run_ms || fabs(per_call) < LEAST_FLOORS * floor_ms)
+        change->status = CHANGE_MINOR;
+    else
+        change->status = per_call > 0 ? if_slower : CHANGE_FASTER;
+}
+
+/* The squared standard error of the mean call, over the runs merged into a report. */
+static double run_error_squared(const Stage *stage)
+{
+    double runs = 0, sum = 0, squares = 0;
+    for (unsigned i = 0; stage->parts && i < stage->parts->len; i++) {
+        const StagePart *part = &g_array_index(stage->parts, StagePart, i);
+        if (!part->calls)
+            continue;
+        double ms = part->total_ms / (double)part->calls;
+        runs++;
+        sum += ms;
+        squares += ms * ms;
+    }
+    return runs < 2 ? 0 : fmax(squares - sum * sum / runs, 0) / (runs - 1) / runs;
+}
+
+static double calls_of(const Stage *stage)
+{
+    return stage ? (double)stage->histogram.count : NAN;
+}
+
+static double mean_of(const Stage *stage)
+{
+    return stage && stage->histogram.count ? stage->mean_ms : NAN;
+}
+
+static Change compare_stage(const Report *report, const Stage *before, const Stage *after, double drift)
+{
+    g_assert(before || after);
+    Change change = new_change((after ? after : before)->path, calls_of(before), mean_of(before),
+                               calls_of(after), mean_of(after));
+    change.before = before;
+    change.after = after;
+    if (!before || !after || !before->histogram.count || !after->histogram.count)
+        return change;
+    drift = fmax(drift, 100 * RUN_ERRORS * sqrt(run_error_squared(before) + run_error_squared(after)) /
+                            before->mean_ms);
+    judge(&change, shift_of_typical(&before->histogram, &after->histogram, drift), CHANGE_SLOWER,
+          report->total_ms, report->overhead_ms_per_stage);
+    Change tail = change;
+    judge(&tail, shift_of_mean(&before->histogram, &after->histogram, drift), CHANGE_SLOWER_TAIL,
+          report->total_ms, report->overhead_ms_per_stage);
+    /* A small shift of all calls must not hide a large one of a few from the gate. */
+    bool explained =
+        change.status == CHANGE_SLOWER && tail.shift.change - change.shift.change <= tail.shift.noise;
+    return tail.status == CHANGE_SLOWER_TAIL && !explained ? tail : change;
+}
+
+static void compare_stages(GArray *changes, const Report *before, const Report *after, double drift)
+{
+    g_autoptr(GArray) places = report_place_stages(before, after);
+    g_autoptr(GHashTable) matched = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < after->stages->len; i++) {
+        unsigned place = g_array_index(places, unsigned, i);
+        Stage *was = place < before->stages->len ? report_stage(before, place) : NULL;
+        g_hash_table_add(matched, was);
+        Change change = compare_stage(after, was, report_stage(after, i), drift);
+        g_array_append_val(changes, change);
+    }
+    for (unsigned i = 0; i < before->stages->len; i++) {
+        if (g_hash_table_contains(matched, report_stage(before, i)))
+            continue;
+        Change change = compare_stage(after, report_stage(before, i), NULL, drift);
+        g_array_append_val(changes, change);
+    }
+}
+
+static const cJSON *first_row(const Report *report, const Source *source)
+{
+    const cJSON *rows =
+        cJSON_GetObjectItemCaseSensitive(report_section(report, source->section), source->key);
+    return cJSON_IsArray(rows) ? rows->child : NULL;
+}
+
+static const char *name_of(const cJSON *row, const Source *source)
+{
+    const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(row, source->name));
+    return name ? name : "";
+}
+
+static double number_in(const cJSON *row, const char *key)
+{
+    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(row, key));
+}
+
+static Change compare_row(const Source *source, const cJSON *before, const cJSON *after, double run_ms,
+                          double drift)
+{
+    double m = before ? fmax(number_in(before, source->calls), 0) : NAN;
+    double n = after ? fmax(number_in(after, source->calls), 0) : NAN;
+    double was = number_in(before, source->total_ms) / m, is = number_in(after, source->total_ms) / n;
+    Change change = new_change(name_of(after ? after : before, source), m, was, n, is);
+    if (isnormal(was) && isnormal(is))
+        judge(&change, shift_of_totals(was, is, fmin(m, n), drift), CHANGE_SLOWER, run_ms, 0);
+    return change;
+}
+
+static void compare_rows(GArray *changes, const Source *source, const Report *before, const Report *after,
+                         double drift)
+{
+    g_autoptr(GHashTable) unmatched = g_hash_table_new(g_str_hash, g_str_equal);
+    for (const cJSON *row = first_row(before, source); row; row = row->next)
+        g_hash_table_insert(unmatched, (char *)name_of(row, source), (cJSON *)row);
+    for (const cJSON *row = first_row(after, source); row; row = row->next) {
+        const char *name = name_of(row, source);
+        Change change =
+            compare_row(source, g_hash_table_lookup(unmatched, name), row, after->total_ms, drift);
+        g_hash_table_remove(unmatched, name);
+        g_array_append_val(changes, change);
+    }
+    for (const cJSON *row = first_row(before, source); row; row = row->next) {
+        if (!g_hash_table_contains(unmatched, name_of(row, source)))
+            continue;
+        Change change = compare_row(source, row, NULL, after->total_ms, drift);
+        g_array_append_val(changes, change);
+    }
+}
+
+static int most_important_first(const void *left, const void *right)
+{
+    const Change *a = left, *b = right;
+    if (a->status != b->status && !(change_is_regression(a) && change_is_regression(b)))
+        return (int)a->status - (int)b->status;
+    double x = fmax(fabs(a->impact_ms), 0), y = fmax(fabs(b->impact_ms), 0);
+    return (x < y) - (x > y);
+}
+
+static void clear_list(void *list)
+{
+    g_array_unref(((ChangeList *)list)->changes);
+}
+
+static GArray *add_list(GArray *lists, const char *key, const char *noun)
+{
+    ChangeList list = {key, noun, g_array_new(FALSE, FALSE, sizeof(Change))};
+    g_array_append_val(lists, list);
+    return list.changes;
+}
+
+GArray *report_compare(const Report *before, const Report *after, double drift)
+{
+    GArray *lists = g_array_new(FALSE, FALSE, sizeof(ChangeList));
+    g_array_set_clear_func(lists, clear_list);
+    compare_stages(add_list(lists, "stages", "stage"), before, after, drift);
+    /* These lists hold only means, which one slow call moves: allow them twice the drift. */
+    for (const Source *source = sources; source < sources + G_N_ELEMENTS(sources); source++)
+        if (first_row(before, source) || first_row(after, source))
+            compare_rows(add_list(lists, source->key, source->noun), source, before, after, 2 * drift);
+    for (unsigned i = 0; i < lists->len; i++)
+        g_array_sort(g_array_index(lists, ChangeList, i).changes, most_important_first);
+    return lists;
+}
