@@ -1,0 +1,22 @@
+/* Which logs a path means, and reading one. */
+#pragma once
+
+#include "base/error.h"
+#include "compile/parser.h"
+
+#define LOG_NAME_PREFIX "dedicated_log_torch_trace"
+
+typedef enum {
+    PICK_NEWEST_RUN,
+    PICK_LATEST,    /* one log */
+    PICK_ALL_RANKS, /* the newest log of each rank, whatever its run */
+} LogPick;
+
+/* Appends to `paths` the file that `path` names, or the logs picked from that folder, by rank. */
+bool logs_pick(const char *path, LogPick pick, GPtrArray *paths, GError **error);
+
+/* The rank in a log's file name, or ABSENT. */
+int log_named_rank(const char *path);
+
+/* Feeds a plain or gzipped file to the parser, and finishes it. */
+bool log_read(const char *path, LogParser *parser, GError **error);

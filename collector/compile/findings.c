@@ -1,0 +1,230 @@
+#include "compile/findings.h"
+
+#include <string.h>
+
+#include "compile/record.h"
+
+/* A column's key is that of a member of the summary's rows. */
+static const Column break_columns[] = {
+    {"where", "Where", COLUMN_TEXT, COLUMN_SPARSE},
+    {"source", "Source", COLUMN_PROSE, COLUMN_SPARSE},
+    {"reason", "Reason", COLUMN_PROSE, 0},
+    {"count", "Count", COLUMN_COUNT, 0},
+    {"function", "Compiling", COLUMN_TEXT, COLUMN_OPTIONAL | COLUMN_SPARSE},
+    {"explanation", "Explanation", COLUMN_PROSE, COLUMN_HIDDEN},
+    {"hint", "Hint", COLUMN_PROSE, COLUMN_HIDDEN},
+    {"url", "Manual", COLUMN_TEXT, COLUMN_HIDDEN},
+    {0},
+};
+
+static const Column recompile_columns[] = {
+    {"function", "Function", COLUMN_TEXT, 0},
+    {"count", "Recompiles", COLUMN_COUNT, 0},
+    {"seconds", "Lost", COLUMN_SECONDS, 0},
+    {"guard", "Guard that failed", COLUMN_PROSE, 0},
+    {"where", "Where", COLUMN_TEXT, COLUMN_OPTIONAL},
+    {"guard_origin", "Guard's origin", COLUMN_PROSE, COLUMN_HIDDEN},
+    {0},
+};
+
+static const Column limit_columns[] = {
+    {"id", "Id", COLUMN_TEXT, 0},
+    {"rank", "Rank", COLUMN_ID, COLUMN_SPARSE},
+    {"function", "Function", COLUMN_TEXT, 0},
+    {"guard", "Guard that failed", COLUMN_PROSE, 0},
+    {"where", "Where", COLUMN_TEXT, COLUMN_OPTIONAL},
+    {0},
+};
+
+static const Column failure_columns[] = {
+    {"id", "Id", COLUMN_TEXT, 0},
+    {"rank", "Rank", COLUMN_ID, COLUMN_SPARSE},
+    {"function", "Function", COLUMN_TEXT, 0},
+    {"type", "Error", COLUMN_TEXT, 0},
+    {"reason", "Reason", COLUMN_PROSE, 0},
+    {"where", "Where", COLUMN_TEXT, COLUMN_OPTIONAL},
+    {"pass", "Pass", COLUMN_TEXT, COLUMN_HIDDEN},
+    {0},
+};
+
+static const Column export_columns[] = {
+    {"kind", "Problem", COLUMN_PROSE, 0},
+    {"detail", "Detail", COLUMN_PROSE, 0},
+    {"where", "Where", COLUMN_TEXT, COLUMN_SPARSE},
+    {"source", "Source", COLUMN_PROSE, COLUMN_OPTIONAL | COLUMN_SPARSE},
+    {0},
+};
+
+static const Column difference_columns[] = {
+    {"aspect", "Differ in", COLUMN_TEXT, 0},
+    {"position", "At", COLUMN_COUNT, 0},
+    {"ranks", "Ranks", COLUMN_TEXT, 0},
+    {"has", "Have", COLUMN_PROSE, 0},
+    {"other_ranks", "While ranks", COLUMN_TEXT, 0},
+    {"others_have", "Have instead", COLUMN_PROSE, 0},
+    {0},
+};
+
+static const Column rank_columns[] = {
+    {"rank", "Rank", COLUMN_ID, 0},
+    {"compiles", "Compiles", COLUMN_COUNT, 0},
+    {"seconds", "Time", COLUMN_SECONDS, 0},
+    {"cache_lookups", "Cache lookups", COLUMN_COUNT, 0},
+    {"collectives", "Collectives and waits", COLUMN_COUNT, 0},
+    {"estimated_runtime_us", "Estimated run time", COLUMN_US, COLUMN_SPARSE},
+    {0},
+};
+
+static const Column cache_columns[] = {
+    {"cache", "Cache", COLUMN_TEXT, 0},
+    {"hits", "Hits", COLUMN_COUNT, 0},
+    {"misses", "Misses", COLUMN_COUNT, 0},
+    {"bypasses", "Bypassed", COLUMN_COUNT, 0},
+    {"seconds_saved", "Saved", COLUMN_SECONDS, COLUMN_SPARSE},
+    {"bypass_reason", "First bypassed because", COLUMN_PROSE, COLUMN_SPARSE},
+    {0},
+};
+
+static const Column phase_columns[] = {
+    {"phase", "Phase", COLUMN_TEXT, 0},
+    {"seconds", "Time", COLUMN_SECONDS, 0},
+    {"share", "Share", COLUMN_SHARE, 0},
+    {0},
+};
+
+static const Column compile_columns[] = {
+    {"id", "Id", COLUMN_TEXT, 0},
+    {"rank", "Rank", COLUMN_ID, COLUMN_SPARSE},
+    {"function", "Function", COLUMN_TEXT, 0},
+    {"status", "Status", COLUMN_TEXT, 0},
+    {"seconds", "Time", COLUMN_SECONDS, 0},
+    {"ops", "Ops", COLUMN_COUNT, COLUMN_OPTIONAL},
+    {"guards", "Guards", COLUMN_COUNT, COLUMN_OPTIONAL},
+    {"guard", "Recompiled because this failed", COLUMN_PROSE, COLUMN_SPARSE},
+    {"recompile_reason", "Recompile reason", COLUMN_PROSE, COLUMN_HIDDEN},
+    {"where", "Where", COLUMN_TEXT, COLUMN_HIDDEN},
+    {"pid", "Process", COLUMN_ID, COLUMN_HIDDEN},
+    {"backend_seconds", "Backend", COLUMN_SECONDS, COLUMN_HIDDEN},
+    {"inductor_seconds", "Inductor", COLUMN_SECONDS, COLUMN_HIDDEN},
+    {"backward_seconds", "Backward", COLUMN_SECONDS, COLUMN_HIDDEN},
+    {"graph_breaks", "Breaks", COLUMN_COUNT, COLUMN_HIDDEN},
+    {"restarts", "Restarts", COLUMN_COUNT, COLUMN_HIDDEN},
+    {0},
+};
+
+static const struct {
+    const char *key, *heading;
+    const Column *columns;
+    const char *noun; /* for the verdict, if a row is something to fix */
+    const char *note;
+} sections[] = {
+    {"graph_breaks", "Graph breaks", break_columns, "graph break", NULL},
+    {"recompiles", "Recompiles", recompile_columns, "recompiled function",
+     "The guard is that of each function's costliest recompile."},
+    {"recompile_limits", "Recompile limits hit", limit_columns, "recompile limit",
+     "Past its limit, a function is no longer compiled for new inputs."},
+    {"failures", "Failures", failure_columns, "failure", NULL},
+    {"export_problems", "torch.export problems", export_columns, "export problem", NULL},
+    {"rank_differences", "Differences between ranks", difference_columns, "rank difference",
+     "Ranks that issue collectives in different orders can hang."},
+    {"ranks", "Ranks", rank_columns, NULL, NULL},
+    {"caches", "Caches", cache_columns, NULL, NULL},
+    {"phases", "Time per phase", phase_columns, NULL, NULL},
+    {"compiles", "Compiles", compile_columns, NULL, NULL},
+};
+
+enum { ROWS_SHOWN = 20, CELL_CHARACTERS = 300 };
+
+/* A failure's reason can run to pages, which are for the JSON and the compile's own page. */
+static char *excerpt(const char *text)
+{
+    g_autofree char *start = g_utf8_make_valid(text, (gssize)strnlen(text, 4UL * CELL_CHARACTERS + 4));
+    if (g_utf8_strlen(start, -1) <= CELL_CHARACTERS)
+        return g_steal_pointer(&start);
+    *g_utf8_offset_to_pointer(start, CELL_CHARACTERS) = '\0';
+    return g_strconcat(start, "…", NULL);
+}
+
+static void add_table_row(Table *table, const cJSON *row)
+{
+    Cell *cells = g_newa(Cell, table->column_count);
+    g_autoptr(GPtrArray) excerpts = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned i = 0; i < table->column_count; i++) {
+        const Column *column = &table->columns[i];
+        const char *text = member_text(row, column->key);
+        if (text && column->type == COLUMN_PROSE && !(column->flags & COLUMN_HIDDEN)) {
+            g_ptr_array_add(excerpts, excerpt(text));
+            text = excerpts->pdata[excerpts->len - 1];
+        }
+        cells[i] = column_is_text(column) ? cell_text(text) : cell_number(member_number(row, column->key));
+    }
+    bool failed_compile = g_strcmp0(member_text(row, "status"), "error") == 0;
+    table_add_cells(table, cells, table->column_count)->tone = failed_compile ? TONE_BAD : TONE_PLAIN;
+}
+
+static const cJSON *first_row(const cJSON *summary, const char *key)
+{
+    const cJSON *rows = member(summary, key);
+    return cJSON_IsArray(rows) ? rows->child : NULL;
+}
+
+static void add_verdict(Document *document, const cJSON *summary)
+{
+    int compiles = 0, unfinished = 0;
+    for (const cJSON *row = first_row(summary, "compiles"); row; row = row->next, compiles++)
+        unfinished += g_strcmp0(member_text(row, "status"), "missing") == 0;
+    double lost = 0;
+    for (const cJSON *row = first_row(summary, "recompiles"); row; row = row->next)
+        lost += fmax(0, member_number(row, "seconds"));
+
+    g_autoptr(GString) verdict = g_string_new(compiles ? NULL : "Nothing was compiled with torch.compile");
+    if (compiles)
+        g_string_printf(verdict, "%s compile%s took %s", units_count(compiles).text, plural(compiles),
+                        units_time(member_number(summary, "seconds") * 1e3).text);
+    if (lost > 0)
+        g_string_append_printf(verdict, ", %s of it in recompiles", units_time(lost * 1e3).text);
+    if (unfinished)
+        g_string_append_printf(verdict, "; %d had not finished, and %s no time", unfinished,
+                               unfinished == 1 ? "has" : "have");
+    int problems = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        int count = cJSON_GetArraySize(member(summary, sections[i].key));
+        if (sections[i].noun && count)
+            g_string_append_printf(verdict, "%s%d %s%s", problems++ ? ", " : ". To fix: ", count,
+                                   sections[i].noun, plural(count));
+    }
+    document_verdict(document, "%s.%s", verdict->str,
+                     compiles && !problems ? " No graph breaks, recompiles or failures." : "");
+}
+
+static void add_sources(Document *document, const cJSON *summary)
+{
+    const cJSON *first = first_row(summary, "logs");
+    const char *path = member_text(first, "path"), *version = member_text(summary, "torch_version");
+    int others = cJSON_GetArraySize(member(summary, "logs")) - 1;
+    g_autofree char *more = others > 0 ? g_strdup_printf(" and %d more", others) : g_strdup("");
+    if (path)
+        document_note(document, "From %s%s%s%s.", path, more, version ? ", written by PyTorch " : "",
+                      version ? version : "");
+}
+
+void compile_findings(Document *document, const cJSON *summary, bool every_table)
+{
+    add_verdict(document, summary);
+    for (const cJSON *log = first_row(summary, "logs"); log; log = log->next)
+        if (member_text(log, "damage"))
+            document_note(document, "Damaged, so figures may be short: %s.", member_text(log, "damage"));
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        const cJSON *row = first_row(summary, sections[i].key);
+        if (!row && !every_table)
+            continue;
+        document_heading(document, "%s", sections[i].heading);
+        Table *table = document_table(document, sections[i].key, sections[i].columns);
+        table->limit = ROWS_SHOWN;
+        for (; row; row = row->next)
+            add_table_row(table, row);
+        if (sections[i].note)
+            document_note(document, "%s", sections[i].note);
+    }
+    add_sources(document, summary);
+}

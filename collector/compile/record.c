@@ -1,0 +1,157 @@
+#include "compile/record.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *record_name(const Record *record)
+{
+    const char *name = strcmp(record->kind, "artifact") == 0 ? member_text(record->body, "name") : NULL;
+    return name ? name : record->kind;
+}
+
+typedef struct {
+    char text[12];
+} Part;
+
+static Part part(int number)
+{
+    Part result = {"-"};
+    if (number != ABSENT)
+        snprintf(result.text, sizeof result.text, "%d", number);
+    return result;
+}
+
+IdText compile_id_label(CompileId id, int attempt)
+{
+    bool autograd = id.autograd != ABSENT;
+    IdText label;
+    g_snprintf(label.text, sizeof label.text, "[%s%s%s%s/%s%s%s]", autograd ? "!" : "",
+               autograd ? part(id.autograd).text : "", autograd ? "/" : "", part(id.frame).text,
+               part(id.compile).text, attempt > 0 ? "_" : "", attempt > 0 ? part(attempt).text : "");
+    return label;
+}
+
+IdText compile_id_folder(CompileId id, int attempt)
+{
+    IdText folder;
+    g_snprintf(folder.text, sizeof folder.text, "%s_%s_%s_%s", part(id.autograd).text, part(id.frame).text,
+               part(id.compile).text,
+               part(id.frame == ABSENT && id.autograd == ABSENT ? ABSENT : attempt).text);
+    return folder;
+}
+
+static bool has_long_number(const cJSON *item)
+{
+    for (const cJSON *child = item->child; child; child = child->next)
+        if (has_long_number(child))
+            return true;
+    return cJSON_IsNumber(item) && fabs(item->valuedouble) >= 0x1p53;
+}
+
+/* Passes over valid JSON to the end of its next number, and returns that number's start. */
+static const char *skip_next_number(const char **at, const char *end)
+{
+    for (bool quoted = false; *at < end && (quoted || !(**at == '-' || g_ascii_isdigit(**at))); ++*at) {
+        if (**at == '\\')
+            ++*at;
+        else if (**at == '"')
+            quoted = !quoted;
+    }
+    const char *start = *at;
+    while (*at < end && (g_ascii_isdigit(**at) || (**at && strchr("+-.eE", **at))))
+        ++*at;
+    return start;
+}
+
+/* The tree's numbers come in the order of the text's. */
+static void restore_digits(cJSON *item, const char **at, const char *end)
+{
+    for (cJSON *child = item->child; child; child = child->next)
+        restore_digits(child, at, end);
+    if (!cJSON_IsNumber(item))
+        return;
+    const char *start = skip_next_number(at, end);
+    g_autofree char *digits = g_strndup(start, (gsize)(*at - start));
+    const char *first = digits + (*digits == '-');
+    if (has_long_number(item) && *first > '0' && !first[strspn(first, "0123456789")]) {
+        item->type = cJSON_Raw;
+        item->valuestring = strdup(digits);
+    }
+}
+
+/* cJSON would end a string at its first NUL, and cache keys hold some. NULL if the text has none. */
+static char *without_nuls(const char *text, size_t length)
+{
+    static const char nul[] = "\\u0000", replacement[] = "\\ufffd";
+    const size_t size = sizeof nul - 1;
+    char *copy = memmem(text, length, nul, size) ? g_memdup2(text, length) : NULL;
+    for (size_t i = 0; copy && i + size <= length; i += copy[i] == '\\' ? 2 : 1)
+        if (memcmp(copy + i, nul, size) == 0)
+            memcpy(copy + i, replacement, size);
+    return copy;
+}
+
+cJSON *parse_exactly(const char *text, size_t length)
+{
+    g_autofree char *mended = without_nuls(text, length);
+    text = mended ? mended : text;
+    const char *rest = text, *end = text + length;
+    g_autoptr(cJSON) tree = cJSON_ParseWithLengthOpts(text, length, &rest, false);
+    while (rest < end && g_ascii_isspace(*rest))
+        rest++;
+    if (!tree || rest != end)
+        return NULL;
+    if (has_long_number(tree))
+        restore_digits(tree, &text, end);
+    return g_steal_pointer(&tree);
+}
+
+cJSON *member(const cJSON *object, const char *key)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *member_text(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(member(object, key));
+}
+
+double member_number(const cJSON *object, const char *key)
+{
+    const cJSON *value = member(object, key);
+    return cJSON_IsNumber(value) && isfinite(value->valuedouble) ? value->valuedouble : NAN;
+}
+
+int member_index(const cJSON *object, const char *key)
+{
+    double number = member_number(object, key);
+    return number >= 0 && number <= G_MAXINT ? (int)number : ABSENT;
+}
+
+void add_text(cJSON *object, const char *key, const char *text)
+{
+    cJSON_AddItemToObjectCS(object, key, text ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+void add_number(cJSON *object, const char *key, double number)
+{
+    cJSON_AddItemToObjectCS(object, key, isfinite(number) ? cJSON_CreateNumber(number) : cJSON_CreateNull());
+}
+
+void add_index(cJSON *object, const char *key, int index)
+{
+    add_number(object, key, index == ABSENT ? NAN : (double)index);
+}
+
+cJSON *add_row(cJSON *array)
+{
+    cJSON *row = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, row);
+    return row;
+}
+
+char *record_payload_text(const Record *record)
+{
+    return record->payload ? g_utf8_make_valid(record->payload, (gssize)record->payload_length) : NULL;
+}

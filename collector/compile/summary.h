@@ -1,0 +1,13 @@
+/* What `mip compile --json` prints, and what a report holds under `compile`. docs/compile.md defines it. */
+#pragma once
+
+#include "compile/model.h"
+
+/* The caller owns the result. */
+cJSON *compile_summary(const CompileModel *model);
+
+/* The model's graph breaks, in the order of the summary's. The caller unrefs the array. */
+GPtrArray *compile_breaks_by_count(const CompileModel *model);
+
+/* A sentence on what was wrong with a log, or NULL if nothing was. The caller frees it. */
+char *log_damage_sentence(const CompileLog *log);
