@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { LOADS_AHEAD = 4 };
+
 static int compare_names(const void *left, const void *right)
 {
     return strverscmp(*(char *const *)left, *(char *const *)right);
@@ -49,20 +51,51 @@ static bool is_repeat(GHashTable *seen, const char *path)
     return true;
 }
 
+static void drop_repeats(GPtrArray *files)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < files->len;) {
+        if (is_repeat(seen, files->pdata[i]))
+            g_ptr_array_remove_index(files, i);
+        else
+            i++;
+    }
+}
+
+typedef struct {
+    const char *path;
+    GThread *thread;
+    GError *error;
+} Load;
+
+static void *load_file(void *data)
+{
+    Load *load = data;
+    return report_load(load->path, &load->error);
+}
+
+/* A few files load ahead on threads. They are merged in order, so the result is always the same. */
 static Report *merge_files(const GPtrArray *files, GError **error)
 {
     g_autoptr(Report) merged = report_new();
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned i = 0; i < files->len; i++) {
-        if (is_repeat(seen, files->pdata[i]))
-            continue;
-        g_autoptr(Report) report = report_load(files->pdata[i], error);
-        if (!report)
-            return NULL;
-        report_merge(merged, report);
+    Load loads[LOADS_AHEAD];
+    bool good = true;
+    for (unsigned started = 0, done = 0; done < (good ? files->len : started); done++) {
+        for (; good && started < MIN(files->len, done + LOADS_AHEAD); started++) {
+            Load *next = &loads[started % LOADS_AHEAD];
+            *next = (Load){.path = files->pdata[started]};
+            next->thread = g_thread_try_new("load", load_file, next, NULL);
+        }
+        Load *load = &loads[done % LOADS_AHEAD];
+        g_autoptr(Report) report = load->thread ? g_thread_join(load->thread) : load_file(load);
+        if (report)
+            report_merge(merged, report);
+        else
+            g_propagate_error(good ? error : NULL, load->error);
+        good &= report != NULL;
     }
     report_derive(merged);
-    return g_steal_pointer(&merged);
+    return good ? g_steal_pointer(&merged) : NULL;
 }
 
 Report *report_open(char *const *paths, int count, GError **error)
@@ -82,6 +115,7 @@ Report *report_open(char *const *paths, int count, GError **error)
             warn("reading %s, the newest of %u reports here", (char *)files->pdata[0], files->len);
         g_ptr_array_set_size(files, 1);
     }
+    drop_repeats(files);
     Report *report = files->len == 1 ? report_load(files->pdata[0], error) : merge_files(files, error);
     if (report && !report->suggestions->len)
         report_advise(report);

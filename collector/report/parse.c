@@ -1,7 +1,6 @@
 #include "report/parse.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "report/fields.h"
@@ -102,19 +101,28 @@ static bool read_rows(Parser *parser, const cJSON *object, const char *key, Read
     return true;
 }
 
+/* A number, and the separator after it unless the text ends there.  strtoull would be a sixth of a merge. */
+static bool take_count(const char **at, char separator, uint64_t *count)
+{
+    const char *start = *at;
+    for (*count = 0; **at >= '0' && **at <= '9'; ++*at)
+        *count = *count * 10 + (uint64_t)(**at - '0');
+    return *at > start && *at - start < 20 && (!**at || *(*at)++ == separator);
+}
+
 static bool read_histogram(const cJSON *object, Histogram *histogram, GError **error)
 {
     const cJSON *min = member(object, "min_ns"), *max = member(object, "max_ns");
-    char *at = cJSON_GetStringValue(member(object, "buckets"));
+    const char *at = cJSON_GetStringValue(member(object, "buckets"));
     if (!at || !is_whole(min, 0x1p64) || !is_whole(max, 0x1p64) || min->valuedouble > max->valuedouble)
         return fail(error, "histogram is missing or incomplete");
     histogram->min = (uint64_t)min->valuedouble;
     histogram->max = (uint64_t)max->valuedouble;
     while (*at) {
-        uint64_t least = strtoull(at, &at, 10);
-        if (*at != ':' || !g_ascii_isdigit(at[1]))
+        uint64_t least, count;
+        if (!take_count(&at, ':', &least) || !take_count(&at, ' ', &count))
             return fail(error, "histogram's buckets are not NANOSECONDS:COUNT pairs");
-        histogram_add_to_bucket(histogram, histogram_bucket(least), strtoull(at + 1, &at, 10));
+        histogram_add_to_bucket(histogram, histogram_bucket(least), count);
     }
     return true;
 }

@@ -102,3 +102,12 @@ def test_even_ranks_have_no_straggler(tmp_path):
     for number in range(4):
         rank(tmp_path, number, step(10 + number / 4, collective=True, sleeps=False))
     assert derived(tmp_path)["straggler"] is None
+
+
+def test_the_first_bad_file_of_many_is_named(tmp_path):
+    for number in range(20):
+        rank(tmp_path, number, stage("a", [1]))
+    for number in (6, 7):
+        (tmp_path / f"mip-{number}.json").write_text("{")
+    done = mip("report", tmp_path, status=1)
+    assert "mip-6.json is cut off" in done.stderr and done.stderr.count("\n") == 1
