@@ -121,13 +121,8 @@ static const cJSON *first_row(const Report *report, const Source *source)
 
 static const char *name_of(const cJSON *row, const Source *source)
 {
-    const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(row, source->name));
+    const char *name = text_in(row, source->name);
     return name ? name : "";
-}
-
-static double number_in(const cJSON *row, const char *key)
-{
-    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(row, key));
 }
 
 static Change compare_row(const Source *source, const cJSON *before, const cJSON *after, double run_ms,

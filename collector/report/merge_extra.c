@@ -1,9 +1,9 @@
 #include "report/merge_extra.h"
 
-#include <glib.h>
 #include <math.h>
-#include <stdbool.h>
 #include <string.h>
+
+#include "report/report.h"
 
 typedef enum { MERGE_SUM, MERGE_MIN, MERGE_MAX, MERGE_MEAN, MERGE_ROWS } MergeKind;
 
@@ -41,12 +41,12 @@ static void merge_rows(cJSON *into, const cJSON *from, const Rule *rule)
 {
     g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (cJSON *row = into->child; row; row = row->next) {
-        const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(row, rule->by));
+        const char *name = text_in(row, rule->by);
         if (name)
             g_hash_table_insert(rows, g_strdup(name), row);
     }
     for (const cJSON *row = from->child; row; row = row->next) {
-        const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(row, rule->by));
+        const char *name = text_in(row, rule->by);
         cJSON *same = name ? g_hash_table_lookup(rows, name) : NULL;
         if (same)
             merge_objects(same, row, rule->path);
@@ -59,8 +59,8 @@ static double merge_numbers(const Rule *rule, const cJSON *into, double a, const
 {
     if (rule->kind != MERGE_MEAN)
         return rule->kind == MERGE_SUM ? a + b : rule->kind == MERGE_MIN ? fmin(a, b) : fmax(a, b);
-    double a_weight = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(into, rule->by));
-    double b_weight = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(from, rule->by));
+    double a_weight = number_in(into, rule->by);
+    double b_weight = number_in(from, rule->by);
     return a_weight + b_weight == 0 ? a : (a * a_weight + b * b_weight) / (a_weight + b_weight);
 }
 

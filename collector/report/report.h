@@ -141,6 +141,17 @@ char *process_name(const ProcessInfo *process);
 /* A section of `extra`; NULL if it is absent or null. */
 const cJSON *report_section(const Report *report, const char *key);
 
+/* A member of an object in `extra`; NAN or NULL where it is absent or of another type. */
+static inline double number_in(const cJSON *object, const char *key)
+{
+    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
+
+static inline const char *text_in(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
+
 /* Also puts the stages into tree order: a parent need only come before its children. */
 void report_derive(Report *report);
 void report_advise(Report *report);

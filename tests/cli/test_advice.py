@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from reports import derived, report, save, stage
 
 

@@ -4,13 +4,12 @@ import json
 import random
 
 import pytest
-
 from harness import mip
 from reports import report, save, stage
 
 
 def run(path, seed, slow=1.0, calls=200, stalls=0.0, **fields):
-    """A run with jitter in each call and drift in the whole; `stalls` of the calls of `forward` take 5 times."""
+    """Each call jitters and the whole run drifts; `stalls` of the calls of `forward` are 5 times slower."""
     draw = random.Random(seed)
     drift = draw.uniform(0.985, 1.015)
 

@@ -3,7 +3,6 @@
 import random
 
 import pytest
-
 from harness import mip
 from reports import by_path, derived, report, save, stage
 

@@ -13,9 +13,8 @@ from contextlib import suppress
 
 import openpyxl
 import pytest
-from markdown_it import MarkdownIt
-
 from harness import MIP, mip
+from markdown_it import MarkdownIt
 from reports import FIXTURE, report, save, stage
 
 ODD_LABELS = ["=1+1", '<b>"a", b</b>', "a|b *c* `d` _e_ [f](g)", "分词;器", "two\nlines\x1b[2J"]

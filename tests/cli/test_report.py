@@ -5,7 +5,6 @@ import json
 import os
 
 import pytest
-
 from harness import mip
 from reports import FIXTURE, by_path, derived, report, save, stage
 
@@ -89,6 +88,8 @@ def test_the_summary_names_every_miss_and_where_the_program_was():
     )
     for said in ("Dropped calls: 12", "deeper than 256", "CUDA was off.", "Preset llama: 1 hooked"):
         assert said in text
+    assert "Launches: 10; graph launches: 0; syncs: 2; time in syncs: 1.50 ms." in lines
+    assert "gemm 10 2.50 ms" in lines
     assert "libggml-cpu.so" not in text
     assert "libggml-cpu.so" in mip("report", FIXTURE, "--hooks").stdout
 

@@ -4,8 +4,6 @@ import importlib.util
 import shutil
 
 import pytest
-
-
 from harness import mip, need
 from reports import FIXTURE, report, save, stage
 

@@ -3,7 +3,6 @@
 import importlib.util
 
 import pytest
-
 from harness import mip, need
 from reports import FIXTURE, derived
 
