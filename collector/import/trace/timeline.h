@@ -1,0 +1,185 @@
+/* The model of one rank's trace, whoever recorded it: columns of events with interned names, and indexes
+ * over them. An event is known by its row, and rows are in file order. Times are nanoseconds on the
+ * file's own clock. The timeline owns everything that it points to. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NO_EVENT UINT32_MAX
+#define NO_CORRELATION UINT32_MAX
+enum { NO_STEP = -1, NO_RANK = -1, NO_STREAM = -1 };
+
+/* In this order: events on host threads, work on a device, records about a device. */
+typedef enum {
+    EVENT_HOST_OTHER,
+    EVENT_ANNOTATION, /* a user's annotation, or one of mip's stages */
+    EVENT_OPERATOR,
+    EVENT_GPU_CALL, /* into a GPU's runtime or driver */
+    EVENT_MTIA_CALL,
+    EVENT_WORK,       /* a kernel, a copy or a memset */
+    EVENT_WORK_OTHER, /* on a stream, in a category that mip does not know */
+    EVENT_SYNC,
+    EVENT_GPU_ANNOTATION,
+    EVENT_COUNTER_RANGE,
+    EVENT_IGNORED,
+} EventKind;
+
+typedef enum { CLASS_COMPUTATION, CLASS_COMMUNICATION, CLASS_MEMORY, CLASS_OTHER, CLASS_COUNT } WorkClass;
+
+typedef enum {
+    SKIP_SYNTAX,
+    SKIP_CUT_OFF,
+    SKIP_NO_TIME,
+    SKIP_BAD_DURATION,
+    SKIP_UNPAIRED,
+    SKIP_CAUSES
+} SkipCause;
+
+/* A host thread, or a stream of one device. */
+typedef struct {
+    uint32_t pid,
+        tid; /* names, since files have strings here too; `tid` plays no part in telling streams apart */
+    int64_t device, stream;
+} Lane;
+
+/* Something that a device did, with the host call that asked for it or NO_EVENT. */
+typedef struct {
+    uint32_t event, launcher;
+} Work;
+
+typedef struct {
+    uint32_t event, launcher;
+    uint32_t record_correlation; /* of the call that recorded the awaited CUDA event */
+    uint32_t record;             /* that call, or NO_EVENT */
+    int64_t awaited_stream;
+} Sync;
+
+/* What a copy says of itself; zero where it says nothing. */
+typedef struct {
+    uint32_t event;
+    double bytes, gb_per_s;
+} Transfer;
+
+typedef struct {
+    uint32_t event, name;
+    double value;
+} Counter;
+
+typedef struct {
+    int64_t number, start, end;
+    uint32_t event;
+} Step;
+
+typedef struct {
+    char *path;
+    int64_t rank;
+    int64_t base_time; /* the file's baseTimeNanoseconds, which is not added to its times */
+    bool from_mip;
+    bool sampled; /* only some of the GPU's work was timed */
+    int64_t lost; /* events that mip could not write into the file */
+    uint64_t skipped[SKIP_CAUSES];
+    GPtrArray *notes; /* sentences on what was wrong with the file */
+
+    uint32_t count, capacity;
+    int64_t *start, *end;
+    uint32_t *name, *lane, *correlation;
+    uint8_t *kind;
+
+    GPtrArray *names;
+    GHashTable *name_ids;
+    GArray *lanes;     /* Lane */
+    GArray *syncs;     /* Sync, in file order */
+    GArray *transfers; /* Transfer, in file order */
+    GArray *counters;  /* Counter, in file order */
+
+    /* Made by timeline_index(). */
+    int64_t first, last;
+    uint8_t *class_of_name;
+    GArray *work;     /* Work, by start */
+    GArray *host;     /* rows of host events by lane and start; a parent comes before its children */
+    uint32_t *parent; /* of each host event, or NO_EVENT */
+    GArray *steps;    /* Step, by start */
+    bool *left_out;   /* by a filter. `work` drops these rows; `host` keeps them, as context */
+} Timeline;
+
+Timeline *timeline_new(const char *path);
+void timeline_free(Timeline *timeline);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)
+
+uint32_t timeline_intern(Timeline *timeline, const char *text);
+/* Appends a row and returns it; the caller fills every column. */
+uint32_t timeline_add_row(Timeline *timeline);
+/* Links devices to hosts and builds the indexes, once all rows are in. */
+void timeline_index(Timeline *timeline);
+/* Sorts rows as `host` is sorted, by `lanes[row]`, and sets `parent[row]` for each. */
+void timeline_nest(const Timeline *timeline, GArray *rows, const uint32_t *lanes, uint32_t *parent);
+
+/* Rows of one kind that no filter left out, by start. The caller frees the array. */
+GArray *timeline_rows(const Timeline *timeline, EventKind kind);
+/* A flag per name: whether it contains `part`. The caller frees it. */
+bool *timeline_names_containing(const Timeline *timeline, const char *part);
+/* The N of "ProfilerStep#N", or NO_STEP. */
+int64_t step_number(const char *name);
+int step_order(gconstpointer a, gconstpointer b);
+int64_t timeline_step_at(const Timeline *timeline, int64_t time);
+/* NULL where the copy said nothing of itself. */
+const Transfer *timeline_transfer(const Timeline *timeline, uint32_t event);
+uint64_t timeline_skipped(const Timeline *timeline);
+
+/* Zeroed room for a value per row, name or lane. Never NULL; the caller frees it. */
+#define column_new(type, count)                                                                              \
+    ((type *)column_allocate(count, sizeof(type))) /* NOLINT(bugprone-macro-parentheses) */
+void *column_allocate(size_t count, size_t size);
+
+/* How many elements of a sorted array do not come after `key`. */
+guint count_up_to(const GArray *sorted, gconstpointer key, GCompareFunc order);
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Runs the next statement with `item` pointing to each element of a GArray. */
+#define FOR_EACH(type, item, array)                                                                          \
+    for (type *item = (type *)(void *)(array)->data, /* NOLINT(bugprone-macro-parentheses) */                \
+             *item##_end = (array)->len ? (item) + (array)->len : (item);                                    \
+         (item) != item##_end; (item)++)
+
+static inline const char *timeline_text(const Timeline *timeline, uint32_t name)
+{
+    return timeline->names->pdata[name];
+}
+
+static inline const char *event_name(const Timeline *timeline, uint32_t event)
+{
+    return timeline_text(timeline, timeline->name[event]);
+}
+
+static inline int64_t event_duration(const Timeline *timeline, uint32_t event)
+{
+    return timeline->end[event] - timeline->start[event];
+}
+
+static inline const Lane *timeline_lane(const Timeline *timeline, uint32_t lane)
+{
+    return &g_array_index(timeline->lanes, Lane, lane);
+}
+
+static inline const Lane *event_lane(const Timeline *timeline, uint32_t event)
+{
+    return timeline_lane(timeline, timeline->lane[event]);
+}
+
+static inline WorkClass event_class(const Timeline *timeline, uint32_t event)
+{
+    return timeline->class_of_name[timeline->name[event]];
+}
+
+static inline bool kind_is_host(EventKind kind)
+{
+    return kind < EVENT_WORK;
+}
+
+static inline bool kind_is_work(EventKind kind)
+{
+    return kind == EVENT_WORK || kind == EVENT_WORK_OTHER;
+}
