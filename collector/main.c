@@ -10,6 +10,7 @@
 #define COMMANDS(X) \
     X(report) \
     X(diff) \
+    X(analyze) \
     X(compile) \
     /* in the order of `mip --help` */
 /* clang-format on */
