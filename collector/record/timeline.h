@@ -1,0 +1,51 @@
+/* Streams a process's timeline to a gzipped Chrome trace, in the conventions of PyTorch's profiler.
+ *
+ * The calls that add an event only queue it: a thread of the writer's own formats, compresses and writes.
+ * They may come from any thread and in any order of time, they copy their text, and they do nothing for
+ * a NULL writer. What the queue or the size cap cannot take is counted, and the file says how much.
+ * The file is a complete trace at every moment. Times are nanoseconds of CLOCK_MONOTONIC. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum { TIMELINE_DEFAULT_MEGABYTES = 256 };
+
+typedef struct TimelineWriter TimelineWriter;
+
+typedef struct {
+    const char *path;
+    const char *program;
+    int pid;
+    int rank;           /* negative for none */
+    uint64_t max_bytes; /* of the file */
+} TimelineOptions;
+
+typedef enum { DEVICE_KERNEL, DEVICE_MEMCPY, DEVICE_MEMSET } DeviceWorkKind;
+
+typedef struct {
+    DeviceWorkKind kind;
+    const char *name; /* a copy's as PyTorch has it: "Memcpy HtoD (Pageable -> Device)", "Memset (Device)" */
+    uint32_t device, stream;
+    int64_t start, end;
+    uint32_t correlation; /* of the call that launched it, which a graph's kernels share; 0 for none */
+    uint64_t bytes;       /* of a copy or a memset */
+    bool sampled; /* other launches were not timed, so that a gap in the timeline is no proof of idleness */
+} DeviceWork;
+
+typedef struct {
+    uint64_t written, too_fast, past_cap; /* events */
+} TimelineCounts;
+
+/* May be called at any time while the program runs. Replaces a file of that name. */
+TimelineWriter *timeline_writer_start(const TimelineOptions *options, GError **error);
+/* Writes what is queued and frees the writer. False if the disk failed it; the file then ends early. */
+bool timeline_writer_finish(TimelineWriter *writer, TimelineCounts *counts, GError **error);
+
+void timeline_write_thread_name(TimelineWriter *writer, int tid, const char *name);
+void timeline_write_stage(TimelineWriter *writer, int tid, const char *label, int64_t start, int64_t end);
+/* A call into the CUDA driver. With a correlation other than 0, an arrow leads from it to its work. */
+void timeline_write_call(TimelineWriter *writer, int tid, const char *name, int64_t start, int64_t end,
+                         uint32_t correlation);
+void timeline_write_work(TimelineWriter *writer, const DeviceWork *work);
