@@ -25,7 +25,8 @@ bool write_json(FILE *out, const void *data, G_GNUC_UNUSED GError **error)
     const View *view = data;
     const Document *document = view->document;
     const ViewOptions *options = &view->options;
-    bool whole = !options->table && !options->columns && !options->sort && options->top < 0;
+    bool whole = !options->table && !options->columns && !options->sort && options->top < 0 &&
+                 options->depth <= 0 && options->fold == 0;
     if (whole && document->write_json) {
         document->write_json(out, document->json_data);
         return true;

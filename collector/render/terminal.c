@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "render/width.h"
 
-enum { GAP = 2, BAR = 10, SNUG_TEXT = 32, LEAST_TEXT = 12, LEAST_TERMINAL = 20 };
+enum { GAP = 2, SNUG_TEXT = 32, LEAST_TEXT = 12, LEAST_TERMINAL = 20, ROOMY_TERMINAL = 110 };
 
 Terminal terminal_for(FILE *out, ColorChoice color)
 {
@@ -43,13 +43,13 @@ typedef struct {
     bool indents;
 } Strip;
 
-static char *with_bar(const char *figure, double percent)
+static char *with_bar(const char *figure, double percent, int length)
 {
     static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%6s ", figure);
-    int left = percent > 0 ? (int)lround(fmin(percent, 100) * BAR * 8 / 100) : 0;
-    for (int i = 0; i < BAR; i++, left -= 8)
+    int left = percent > 0 ? (int)lround(fmin(percent, 100) * length * 8 / 100) : 0;
+    for (int i = 0; i < length; i++, left -= 8)
         g_string_append(text, eighths[CLAMP(left, 0, 8)]);
     return g_string_free(text, FALSE);
 }
@@ -79,13 +79,14 @@ static Strip make_strip(const Terminal *terminal, const TableView *view, unsigne
 {
     const ViewColumn *shown = view_column(view, index);
     Strip strip = {shown->column, g_ptr_array_new_with_free_func(g_free), 1, view_indents(view, index)};
+    int bar_length = terminal->width < ROOMY_TERMINAL ? 5 : 10;
     bool bar = shown->column->type == COLUMN_SHARE;
     g_autofree char *title = text_printable(shown->title);
     g_ptr_array_add(strip.texts, g_strdup_printf("%*s", bar ? 6 : 0, title));
     for (unsigned row = 0; row < view->rows->len; row++) {
         g_autofree char *text = view_cell_text(view, row, index, time_unit);
-        g_ptr_array_add(strip.texts,
-                        bar ? with_bar(text, view_cell(view, row, index)->number) : g_steal_pointer(&text));
+        g_ptr_array_add(strip.texts, bar ? with_bar(text, view_cell(view, row, index)->number, bar_length)
+                                         : g_steal_pointer(&text));
     }
     if (strip.indents)
         draw_branches(view, strip.texts, MIN(terminal->width / 4, 300));
