@@ -39,7 +39,7 @@ def hooks(count: int) -> list[dict[str, object]]:
 
 
 def saved_by_mip(path: Path, content: Any) -> Path:
-    subprocess.run([MIP, "report", reports.save(path, content), "-o", path], check=True)
+    subprocess.run([MIP, "report", reports.save(path.with_suffix(".draft"), content), "-o", path], check=True)
     return path
 
 

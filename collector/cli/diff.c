@@ -1,3 +1,7 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "analysis/trace/compare.h"
 #include "cli/command.h"
 #include "render/diff_document.h"
 #include "render/output.h"
@@ -12,6 +16,7 @@ typedef struct {
     double fail_over; /* INFINITY without a gate */
     double noise;
     const Output *output;
+    const TraceDiffOptions *traces;
 } Request;
 
 static bool check_gate(const GArray *lists, double fail_over, GError **error)
@@ -37,7 +42,7 @@ static bool check_gate(const GArray *lists, double fail_over, GError **error)
     return fail(error, "over the limit of %g%%: %s", fail_over, sentence);
 }
 
-static bool diff_reports(const Request *request, Document *document, GError **error)
+static bool diff_reports(const Request *request, GError **error)
 {
     g_autoptr(Report) before = report_open(request->paths, 1, error);
     g_autoptr(Report) after = before ? report_open(request->paths + 1, 1, error) : NULL;
@@ -47,8 +52,41 @@ static bool diff_reports(const Request *request, Document *document, GError **er
         warn("changes under %g%% count as noise; on a quiet machine, lower that with --noise",
              request->noise);
     g_autoptr(GArray) lists = report_compare(before, after, request->noise);
+    g_autoptr(Document) document = document_new("mip diff: %s to %s", request->paths[0], request->paths[1]);
     diff_document(document, before, after, lists);
     return output_emit(request->output, document, error) && check_gate(lists, request->fail_over, error);
+}
+
+static bool diff_traces(const Request *request, GError **error)
+{
+    TraceRegression worst;
+    g_autoptr(Document) document =
+        trace_diff(request->paths[0], request->paths[1], request->traces, &worst, error);
+    if (!document || !output_emit(request->output, document, error))
+        return false;
+    return worst.percent <= request->fail_over ||
+           fail(error, "over the limit of %g%%: %s changed by %s", request->fail_over, worst.what,
+                units_change(worst.percent).text);
+}
+
+static bool diff(const Request *request, bool noise_given, GError **error)
+{
+    char **paths = request->paths;
+    for (int i = 0; i < 2; i++)
+        if (access(paths[i], R_OK) != 0)
+            return fail(error, "cannot read %s: %s", paths[i], g_strerror(errno));
+    bool traces = path_is_trace(paths[0]);
+    if (traces != path_is_trace(paths[1]))
+        return fail(error, "%s is a trace and %s is not: compare two reports, or two traces", paths[!traces],
+                    paths[traces]);
+    if (traces)
+        return noise_given ? fail_usage(error, "--noise is for reports, and these are traces")
+                           : diff_traces(request, error);
+    const TraceDiffOptions *flags = request->traces;
+    if (flags->rank || flags->step || flags->side || flags->short_names)
+        return fail_usage(error,
+                          "--rank, --step, --side and --short-names are for traces, and these are reports");
+    return diff_reports(request, error);
 }
 
 static int run(int argc, char **argv, GError **error)
@@ -62,18 +100,20 @@ static int run(int argc, char **argv, GError **error)
         {0},
     };
     g_auto(Output) output = {0};
-    const GOptionEntry *const groups[] = {flags, output_flags(&output), NULL};
+    g_auto(TraceDiffOptions) traces = {0};
+    const GOptionEntry *const groups[] = {flags, trace_diff_flags(&traces), output_flags(&output), NULL};
     if (!command_parse(&diff_command, groups, &argc, &argv, error) || !output_check(&output, error))
         return EXIT_BAD_USAGE;
-    Request request = {argv + 1, INFINITY, DEFAULT_NOISE, &output};
+    Request request = {argv + 1, INFINITY, DEFAULT_NOISE, &output, &traces};
     if ((fail_over && !output_parse_percent("--fail-over", fail_over, &request.fail_over, error)) ||
         (noise && !output_parse_percent("--noise", noise, &request.noise, error)))
         return EXIT_BAD_USAGE;
     if (argc != 3)
         return fail_usage(error, "diff takes two reports or two traces, not %d; see `mip diff --help`",
                           argc - 1);
-    g_autoptr(Document) document = document_new("mip diff: %s to %s", argv[1], argv[2]);
-    return diff_reports(&request, document, error) ? 0 : EXIT_BAD_INPUT;
+    return output_spares(&output, argv + 1, 2, error) && diff(&request, noise != NULL, error)
+               ? 0
+               : EXIT_BAD_INPUT;
 }
 
 const Command diff_command = {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "render/formats.h"
 
@@ -122,6 +123,17 @@ bool output_check(Output *output, GError **error)
 {
     ViewOptions options;
     return parse(output, &output->format, &options, error);
+}
+
+bool output_spares(const Output *output, char *const *inputs, int count, GError **error)
+{
+    struct stat target, input;
+    if (!output->path || stat(output->path, &target) != 0)
+        return true;
+    for (int i = 0; i < count; i++)
+        if (stat(inputs[i], &input) == 0 && input.st_dev == target.st_dev && input.st_ino == target.st_ino)
+            return fail_usage(error, "%s is being read; write to another file", output->path);
+    return true;
 }
 
 static bool emit(const Output *output, const Document *document, FILE *out, GError **error)

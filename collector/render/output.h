@@ -39,6 +39,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Output, output_clear)
 /* Finds bad flags before the command does its work, and sets `format`. */
 bool output_check(Output *output, GError **error);
 
+/* Fails if -o names one of the files that the command reads. */
+bool output_spares(const Output *output, char *const *inputs, int count, GError **error);
+
 /* Writes to the file that -o names, else to stdout. */
 bool output_emit(const Output *output, const Document *document, GError **error);
 

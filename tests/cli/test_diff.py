@@ -111,3 +111,38 @@ def test_bad_usage_is_named(tmp_path):
     path = run(tmp_path / "a.json", 1)
     assert "takes two" in mip("diff", path, status=2).stderr
     assert "percentage" in mip("diff", path, path, "--fail-over", "ten", status=2).stderr
+
+
+def test_an_input_is_never_written_over(tmp_path):
+    before, after = run(tmp_path / "a.json", 1), run(tmp_path / "b.json", 2)
+    content = after.read_text()
+    assert "is being read" in mip("diff", before, after, "-o", after, status=2).stderr
+    assert "is being read" in mip("report", before, after, "-o", after, status=2).stderr
+    assert after.read_text() == content
+
+
+def trace(path, duration_us):
+    event = {
+        "ph": "X",
+        "cat": "cpu_op",
+        "name": "aten::mm",
+        "pid": 1,
+        "tid": 1,
+        "ts": 1000,
+        "dur": duration_us,
+    }
+    return save(path, {"traceEvents": [event]})
+
+
+def test_two_traces_are_compared_and_gated(tmp_path):
+    before, after = trace(tmp_path / "a.json", 1000), trace(tmp_path / "b.json", 1150)
+    assert "aten::mm" in mip("diff", before, after, "--fail-over", "20%").stdout
+    assert (
+        "elapsed time changed by +15.0%" in mip("diff", before, after, "--fail-over", "10%", status=1).stderr
+    )
+
+
+def test_a_trace_and_a_report_do_not_compare(tmp_path):
+    paths = run(tmp_path / "a.json", 1), trace(tmp_path / "b.json", 1000)
+    assert "b.json is a trace and" in mip("diff", *paths, status=1).stderr
+    assert "for traces" in mip("diff", paths[0], paths[0], "--step", "1", status=2).stderr
