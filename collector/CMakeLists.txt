@@ -1,6 +1,7 @@
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
   glib-2.0
   libcjson
+  libdw
   libelf
   yajl
   zlib
@@ -16,6 +17,12 @@ file(GLOB assets CONFIGURE_DEPENDS */assets/* */*/assets/*)
 embed_assets(collector ${assets})
 target_include_directories(collector PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(collector PUBLIC PkgConfig::LIBS ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY} m pthread)
+
+# Where `mip` finds its companions once installed.
+file(RELATIVE_PATH bin_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH bin_to_demo ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/mip)
+target_compile_definitions(collector PRIVATE
+  MIP_BIN_TO_LIBRARY="${bin_to_library}" MIP_BIN_TO_DEMO="${bin_to_demo}")
 
 if(MIP_SANITIZE OR MIP_FUZZ)
   set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -2,6 +2,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <string.h>
 
 static bool reorders_text(gunichar c)
 {
@@ -19,4 +20,26 @@ char *text_printable(const char *text)
         g_string_append_unichar(out, g_unichar_iscntrl(c) || reorders_text(c) ? 0xfffd : c);
     }
     return g_string_free(out, FALSE);
+}
+
+unsigned text_distance(const char *a, const char *b)
+{
+    size_t width = strlen(b) + 1;
+    g_autofree unsigned *rows = g_new0(unsigned, 3 * width);
+    unsigned *row = rows, *above = rows + width, *two_above = rows + 2 * width;
+    for (unsigned j = 0; j < width; j++)
+        row[j] = j;
+    for (unsigned i = 1; a[i - 1]; i++) {
+        unsigned *oldest = two_above;
+        two_above = above;
+        above = row;
+        row = oldest;
+        row[0] = i;
+        for (unsigned j = 1; j < width; j++) {
+            row[j] = MIN(MIN(above[j], row[j - 1]) + 1, above[j - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = MIN(row[j], two_above[j - 2] + 1);
+        }
+    }
+    return row[width - 1];
 }

@@ -3,3 +3,6 @@
 
 /* Valid UTF-8 on one line: bad bytes, and characters that a terminal would obey, become U+FFFD. */
 char *text_printable(const char *text);
+
+/* The bytes to insert, delete, replace or swap with a neighbour to turn one into the other. */
+unsigned text_distance(const char *a, const char *b);

@@ -1,0 +1,272 @@
+#include "plan/match.h"
+
+#include <string.h>
+
+#include "plan/code.h"
+#include "plan/symbol_name.h"
+#include "plan/unhookable.h"
+
+/* Demangling all of a large library takes seconds, and even searching each symbol for each pattern is too
+ * slow. So patterns are grouped behind a piece of text that they share, which is searched for once. */
+typedef struct {
+    const char *piece; /* empty for patterns that have none */
+    GArray *members;   /* indices into the selection's patterns */
+} Gate;
+
+typedef struct {
+    const ModuleFile *file;
+    const Selection *selection;
+    GArray *gates;
+    GHashTable *by_address; /* Function */
+    GHashTable *excluded_addresses;
+    GHashTable *split_functions; /* the stems of functions that have a .part */
+} Search;
+
+static void function_free(void *data)
+{
+    Function *function = data;
+    g_free(function->symbol);
+    g_free(function->name);
+    g_free(function->alias);
+    g_ptr_array_unref(function->patterns);
+    g_free(function);
+}
+
+bool match_applies(const Pattern *pattern, const char *file_name, const char *loaded_as)
+{
+    return !pattern->is_python &&
+           (pattern_matches_module(pattern, file_name) || pattern_matches_module(pattern, loaded_as));
+}
+
+static const char *most_shared_piece(const Pattern *pattern, GHashTable *uses)
+{
+    const char *best = "";
+    size_t best_score = 0;
+    for (char **piece = pattern->pieces; *piece; piece++) {
+        size_t score = GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) * MIN(strlen(*piece), 4) * 64 +
+                       strlen(*piece);
+        if (score > best_score) {
+            best = *piece;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static void clear_gate(void *gate)
+{
+    g_array_unref(((Gate *)gate)->members);
+}
+
+static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const Selection *selection)
+{
+    GArray *gates = g_array_new(FALSE, FALSE, sizeof(Gate));
+    g_array_set_clear_func(gates, clear_gate);
+    g_autoptr(GArray) active = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
+    bool includes = false;
+    for (unsigned i = 0; i < selection->patterns->len; i++) {
+        const Pattern *pattern = selection->patterns->pdata[i];
+        /* A program may have its OpenMP runtime linked in. */
+        if (!match_applies(pattern, file->name, loaded_as) &&
+            !(pattern->entry != ENTRY_CALL && file->has_interpreter && !strstr(file->name, ".so")))
+            continue;
+        includes |= !pattern->excludes;
+        g_array_append_val(active, i);
+        for (char **piece = pattern->pieces; *piece; piece++)
+            g_hash_table_insert(uses, *piece, (char *)g_hash_table_lookup(uses, *piece) + 1);
+    }
+    g_autoptr(GHashTable) members_by_piece = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; includes && i < active->len; i++) {
+        unsigned index = g_array_index(active, unsigned, i);
+        Gate gate = {most_shared_piece(selection->patterns->pdata[index], uses), NULL};
+        gate.members = g_hash_table_lookup(members_by_piece, gate.piece);
+        if (!gate.members) {
+            gate.members = g_array_new(FALSE, FALSE, sizeof(unsigned));
+            g_hash_table_insert(members_by_piece, (void *)gate.piece, gate.members);
+            g_array_append_val(gates, gate);
+        }
+        g_array_append_val(gate.members, index);
+    }
+    return gates;
+}
+
+static bool has_all_pieces(const Pattern *pattern, const char *symbol)
+{
+    for (char **piece = pattern->pieces; *piece; piece++)
+        if (!strstr(symbol, *piece))
+            return false;
+    return true;
+}
+
+static bool comes_before(const Selection *selection, const Pattern *a, const Pattern *b)
+{
+    const Pattern *const *pattern = (const Pattern *const *)selection->patterns->pdata;
+    while (*pattern != a && *pattern != b)
+        pattern++;
+    return *pattern != b;
+}
+
+static size_t underscores(const char *name)
+{
+    return strspn(name, "_");
+}
+
+static void add_match(Search *search, const Symbol *symbol, const char *name, const Pattern *pattern)
+{
+    Function *function = g_hash_table_lookup(search->by_address, &symbol->address);
+    if (!function) {
+        function = g_new(Function, 1);
+        *function =
+            (Function){.address = symbol->address, .next_symbol = UINT64_MAX, .patterns = g_ptr_array_new()};
+        g_hash_table_insert(search->by_address, &function->address, function);
+    }
+    const Pattern *first = function->patterns->len ? function_pattern(function) : NULL;
+    bool leads = !first || (first == pattern ? underscores(name) < underscores(function->name)
+                                             : comes_before(search->selection, pattern, first));
+    if (leads) {
+        g_ptr_array_remove(function->patterns, (void *)pattern);
+        g_free(function->symbol);
+        g_free(function->name);
+        function->symbol = g_strdup(symbol->name);
+        function->name = g_strdup(name);
+        function->is_ifunc = symbol->is_ifunc;
+    }
+    if (!g_ptr_array_find(function->patterns, pattern, NULL))
+        g_ptr_array_insert(function->patterns, leads ? 0 : -1, (void *)pattern);
+    function->size = MAX(function->size, symbol->size);
+}
+
+static void try_symbol(Search *search, const Symbol *symbol)
+{
+    g_autofree char *name = NULL;
+    for (const Gate *gate = (const Gate *)search->gates->data;
+         gate < (const Gate *)search->gates->data + search->gates->len; gate++) {
+        if (!strstr(symbol->name, gate->piece))
+            continue;
+        for (unsigned i = 0; i < gate->members->len; i++) {
+            const Pattern *pattern =
+                search->selection->patterns->pdata[g_array_index(gate->members, unsigned, i)];
+            if (!has_all_pieces(pattern, symbol->name))
+                continue;
+            if (symbol_is_piece(symbol->name)) {
+                if (strstr(symbol->name, ".part."))
+                    g_hash_table_add(search->split_functions,
+                                     g_strndup(symbol->name, symbol_stem_length(symbol->name)));
+                return;
+            }
+            name = name ? name : symbol_plain_name(symbol->name);
+            if (!pattern_matches_function(pattern, symbol->name, name))
+                continue;
+            if (pattern->excludes)
+                g_hash_table_add(search->excluded_addresses, GSIZE_TO_POINTER(symbol->address));
+            else
+                add_match(search, symbol, name, pattern);
+        }
+    }
+}
+
+/* An ifunc's own code only picks, at load time, one of several functions: those are what gets called. */
+static void match_implementations(Search *search, Function *ifunc)
+{
+    g_autoptr(GHashTable) addresses = code_find_addresses(search->file, ifunc->address, ifunc->size);
+    SymbolCursor cursor = {0};
+    ifunc->refusal = "it is an ifunc, and the functions that it picks from have no symbols";
+    for (Symbol symbol; g_hash_table_size(addresses) && module_file_next(search->file, &cursor, &symbol);) {
+        if (symbol.is_ifunc || symbol.address == ifunc->address ||
+            !g_hash_table_contains(addresses, GSIZE_TO_POINTER(symbol.address)))
+            continue;
+        ifunc->refusal = NULL;
+        for (unsigned i = 0; i < ifunc->patterns->len; i++)
+            add_match(search, &symbol, ifunc->name, ifunc->patterns->pdata[i]);
+    }
+}
+
+static int by_address(const void *a, const void *b)
+{
+    uint64_t x = (*(const Function *const *)a)->address, y = (*(const Function *const *)b)->address;
+    return (x > y) - (x < y);
+}
+
+static GPtrArray *collect(Search *search, GHashTable *excluded)
+{
+    g_autoptr(GList) matched = g_hash_table_get_values(search->by_address);
+    for (GList *item = matched; item; item = item->next)
+        if (((Function *)item->data)->is_ifunc)
+            match_implementations(search, item->data);
+
+    GPtrArray *functions = g_ptr_array_new_with_free_func(function_free);
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, search->by_address);
+    for (Function *function; g_hash_table_iter_next(&all, NULL, (void **)&function);) {
+        bool is_excluded =
+            function_pattern(function)->entry == ENTRY_CALL &&
+            g_hash_table_contains(search->excluded_addresses, GSIZE_TO_POINTER(function->address));
+        for (unsigned i = 0; excluded && is_excluded && i < function->patterns->len; i++)
+            g_hash_table_add(excluded, function->patterns->pdata[i]);
+        if (is_excluded || (function->is_ifunc && !function->refusal)) {
+            function_free(function);
+            continue;
+        }
+        g_autofree char *stem = g_strndup(function->symbol, symbol_stem_length(function->symbol));
+        function->has_inlined_copies = g_hash_table_contains(search->split_functions, stem);
+        g_ptr_array_add(functions, function);
+    }
+    g_ptr_array_sort(functions, by_address);
+    return functions;
+}
+
+static void note_alias(Function *function, const Symbol *symbol)
+{
+    if (!function->refusal)
+        function->refusal = unhookable_name(symbol->name);
+    if (function->alias || strcmp(symbol->name, function->symbol) == 0)
+        return;
+    /* __libc_malloc is no news beside malloc. */
+    g_autofree char *name = symbol_plain_name(symbol->name);
+    if (!strstr(name, function->name))
+        function->alias = g_steal_pointer(&name);
+}
+
+unsigned functions_first_from(const GPtrArray *functions, uint64_t address)
+{
+    unsigned low = 0, high = functions->len;
+    while (low < high) {
+        unsigned middle = (low + high) / 2;
+        if (((const Function *)functions->pdata[middle])->address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* What the symbols that did not match say about those that did: other names, and close neighbours. */
+static void look_around(const ModuleFile *file, GPtrArray *functions)
+{
+    Function **sorted = (Function **)functions->pdata;
+    SymbolCursor cursor = {0};
+    for (Symbol symbol; functions->len && module_file_next(file, &cursor, &symbol);) {
+        unsigned low = functions_first_from(functions, symbol.address);
+        if (low > 0)
+            sorted[low - 1]->next_symbol = MIN(sorted[low - 1]->next_symbol, symbol.address);
+        if (low < functions->len && sorted[low]->address == symbol.address)
+            note_alias(sorted[low], &symbol);
+    }
+}
+
+GPtrArray *match_functions(const ModuleFile *file, const char *loaded_as, const Selection *selection,
+                           GHashTable *excluded)
+{
+    g_autoptr(GArray) gates = make_gates(file, loaded_as, selection);
+    g_autoptr(GHashTable) found = g_hash_table_new(g_int64_hash, g_int64_equal);
+    g_autoptr(GHashTable) excluded_addresses = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) split_functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Search search = {file, selection, gates, found, excluded_addresses, split_functions};
+    SymbolCursor cursor = {0};
+    for (Symbol symbol; gates->len && module_file_next(file, &cursor, &symbol);)
+        try_symbol(&search, &symbol);
+    GPtrArray *functions = collect(&search, excluded);
+    look_around(file, functions);
+    return functions;
+}

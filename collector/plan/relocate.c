@@ -1,0 +1,340 @@
+#include "plan/relocate.h"
+
+#include <string.h>
+
+#include "plan/code.h"
+#include "plan/unhookable.h"
+
+enum {
+    NEIGHBOURHOOD = 1024, /* how far around a function other code is searched for jumps into its entry */
+    LOOP_LIMIT = 1024,    /* the longest loop at a function's entry that is moved whole */
+    TRAMPOLINE_ALIGNMENT = 16,
+    OPCODE_PUSH_MODRM = 0x35,
+    OPCODE_JMP_MODRM = 0x25,
+};
+
+static const char loops_to_entry[] =
+    "it loops back to its first instruction, and each turn would count as a call";
+
+typedef struct {
+    uint64_t from, to;
+} Branch;
+
+static bool ends_flow(const Instruction *instruction)
+{
+    return instruction_is(instruction, ZYDIS_MNEMONIC_RET) ||
+           instruction_is(instruction, ZYDIS_MNEMONIC_JMP) ||
+           instruction_is(instruction, ZYDIS_MNEMONIC_UD2) || instruction_is(instruction, ZYDIS_MNEMONIC_HLT);
+}
+
+static bool is_padding(const Instruction *instruction)
+{
+    return instruction_is(instruction, ZYDIS_MNEMONIC_NOP) ||
+           instruction_is(instruction, ZYDIS_MNEMONIC_INT3) ||
+           (instruction->bytes[0] == 0 && instruction->bytes[1] == 0);
+}
+
+static uint64_t function_end(const ModuleFile *file, const Function *function, const Code *code)
+{
+    /* Assembly often leaves the size out. */
+    uint64_t guess =
+        MIN(function->next_symbol, module_file_start_after(file, function->address)) - function->address;
+    return function->address +
+           MIN(function->size ? function->size : MIN(guess, NEIGHBOURHOOD), code->high - function->address);
+}
+
+/* ---- What makes a patch unsafe ---- */
+
+static bool jumps_through(const Instruction *instruction, const GArray *slots)
+{
+    for (unsigned i = 0;
+         instruction_is(instruction, ZYDIS_MNEMONIC_JMP) && instruction->is_rip_relative && i < slots->len;
+         i++)
+        if (instruction->target == g_array_index(slots, uint64_t, i))
+            return true;
+    return false;
+}
+
+/* Directly, or by way of the PLT. */
+static bool jumps_to_import(const Code *code, const Instruction *instruction, const GArray *slots)
+{
+    Instruction plt;
+    if (!slots->len || !instruction->is_branch || instruction_is(instruction, ZYDIS_MNEMONIC_CALL))
+        return jumps_through(instruction, slots);
+    return code_decode(code, instruction->target, &plt) &&
+           (!instruction_is(&plt, ZYDIS_MNEMONIC_ENDBR64) || code_decode(code, plt.end, &plt)) &&
+           jumps_through(&plt, slots);
+}
+
+/* Collects the branches within the function that lead near its entry. */
+static const char *read_body(const Relocator *relocator, const Code *code, uint64_t start, uint64_t end,
+                             GArray *branches)
+{
+    Instruction instruction;
+    for (uint64_t at = start; at < end; at = instruction.end) {
+        if (!code_decode(code, at, &instruction)) {
+            /* Data or a newer instruction; find_stray_jump() looks at every byte in any case. */
+            instruction.end = at + 1;
+            continue;
+        }
+        bool stays_inside = instruction.is_branch && instruction.target >= start && instruction.target < end;
+        if (!stays_inside && jumps_to_import(code, &instruction, relocator->caller_readers))
+            return "it ends by jumping to dlopen or dlsym, which act on the address of their caller";
+        bool is_recursion = instruction_is(&instruction, ZYDIS_MNEMONIC_CALL) && instruction.target == start;
+        if (stays_inside && !is_recursion && instruction.target <= start + LOOP_LIMIT)
+            g_array_append_val(branches, ((Branch){at, instruction.target}));
+    }
+    return NULL;
+}
+
+static bool starts_instruction(const Code *code, uint64_t from, uint64_t address, Instruction *instruction)
+{
+    for (instruction->end = from; instruction->end <= address;)
+        if (!code_decode(code, instruction->end, instruction))
+            return true; /* unknown, so assume the worst */
+    return instruction->is_branch && address - instruction->address <= 2;
+}
+
+/* Hand-written functions share code, as glibc's mempcpy does by jumping to memcpy + 3. Any bytes nearby
+ * that would be such a jump are suspects; decoding their function tells whether they are one. */
+static bool find_stray_jump(const ModuleFile *file, const Code *code, uint64_t start, uint64_t moved_end,
+                            uint64_t end)
+{
+    uint64_t first = start - MIN(NEIGHBOURHOOD, start - code->low),
+             last = MIN(end + NEIGHBOURHOOD, code->high);
+    for (uint64_t at = first; at + 2 <= last; at++) {
+        const uint8_t *bytes = code->bytes + (at - code->low);
+        int32_t far;
+        uint64_t target;
+        if (bytes[0] == 0xeb || (bytes[0] & 0xf0) == 0x70) {
+            target = at + 2 + (uint64_t)(int8_t)bytes[1];
+        } else if (at + 5 <= last && ((bytes[0] & 0xfe) == 0xe8 ||
+                                      ((bytes[0] & 0xf0) == 0x80 && at > first && bytes[-1] == 0x0f))) {
+            memcpy(&far, bytes + 1, sizeof far);
+            target = at + 5 + (uint64_t)far;
+        } else {
+            continue;
+        }
+        if (target <= start || target >= moved_end || (at >= start && at < moved_end))
+            continue;
+        uint64_t owner = MAX(module_file_start_before(file, at), at >= start ? start : 0);
+        Instruction suspect = {0};
+        if (owner < code->low || at - owner > 1 << 20)
+            owner = first;
+        if (starts_instruction(code, owner, at, &suspect) && (!suspect.is_branch || suspect.target == target))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Writing the trampoline ---- */
+
+static void emit(Relocator *relocator, const void *bytes, size_t size)
+{
+    g_byte_array_append(relocator->code, bytes, (unsigned)size);
+}
+
+#define EMIT(relocator, ...)                                                                                 \
+    emit(relocator, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+static void emit_fixup(Relocator *relocator, FixupKind kind, uint64_t target)
+{
+    g_array_append_val(relocator->fixups, ((Fixup){relocator->code->len, kind, (int64_t)target}));
+    emit(relocator, &(uint64_t){0}, kind == FIXUP_RELATIVE ? 4 : 8);
+}
+
+/* An instruction whose operand is at `offset` in the plan's code. */
+static void emit_indirect(Relocator *relocator, uint8_t modrm, uint64_t offset)
+{
+    EMIT(relocator, 0xff, modrm);
+    emit(relocator, &(int32_t){(int32_t)(offset - (relocator->code->len + 4))}, 4);
+}
+
+static void emit_copy(Relocator *relocator, const Instruction *instruction)
+{
+    const ZydisDecodedInstruction *decoded = &instruction->decoded;
+    size_t before = instruction->is_rip_relative ? decoded->raw.disp.offset : decoded->length;
+    emit(relocator, instruction->bytes, before);
+    if (instruction->is_rip_relative) {
+        size_t after = decoded->length - before - 4;
+        emit_fixup(relocator, FIXUP_RELATIVE, instruction->target - after);
+        emit(relocator, instruction->bytes + before + 4, after);
+    }
+}
+
+/* A call becomes a push and a jump, so that it returns into the function, which has unwind rules. */
+static const char *emit_call(Relocator *relocator, const Instruction *call)
+{
+    const ZydisDecodedInstruction *decoded = &call->decoded;
+    if (!call->is_branch &&
+        (decoded->raw.modrm.reg != 2 || (decoded->raw.modrm.rm == 4 && decoded->raw.modrm.mod != 3)))
+        return "it begins with a call that cannot be moved";
+    uint8_t jump_length = call->is_branch ? JUMP_SIZE : decoded->length;
+    EMIT(relocator, 0xff, OPCODE_PUSH_MODRM, jump_length, 0, 0, 0);
+    if (call->is_branch) {
+        EMIT(relocator, 0xe9);
+        emit_fixup(relocator, FIXUP_RELATIVE, call->target);
+    } else {
+        unsigned modrm = relocator->code->len + decoded->raw.modrm.offset;
+        emit_copy(relocator, call);
+        relocator->code->data[modrm] ^= (2 ^ 4) << 3; /* ff /2 is call, ff /4 is jmp */
+    }
+    emit_fixup(relocator, FIXUP_MODULE, call->end);
+    return NULL;
+}
+
+static const char *emit_branch(Relocator *relocator, const Instruction *branch)
+{
+    const ZydisDecodedInstruction *decoded = &branch->decoded;
+    uint8_t opcode = decoded->opcode;
+    if (instruction_is(branch, ZYDIS_MNEMONIC_JMP))
+        EMIT(relocator, 0xe9);
+    else if ((opcode & 0xf0) == (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F ? 0x80 : 0x70))
+        EMIT(relocator, 0x0f, 0x80 | (opcode & 0x0f));
+    else
+        return "it begins with a jump that has no long form";
+    emit_fixup(relocator, FIXUP_RELATIVE, branch->target);
+    return NULL;
+}
+
+/* Branches between moved instructions stay in the trampoline. `places` has each one's offset there. */
+static const char *link_moved_branches(Relocator *relocator, GArray *branch_fixups, const uint32_t *places,
+                                       uint64_t start, uint64_t moved_end)
+{
+    for (unsigned i = branch_fixups->len; i-- > 0;) {
+        unsigned index = g_array_index(branch_fixups, unsigned, i);
+        Fixup fixup = g_array_index(relocator->fixups, Fixup, index);
+        if ((uint64_t)fixup.target < start || (uint64_t)fixup.target >= moved_end)
+            continue;
+        uint32_t place = places[(uint64_t)fixup.target - start];
+        if (!place)
+            return "it branches into the middle of one of its first instructions";
+        memcpy(relocator->code->data + fixup.offset, &(uint32_t){place - (fixup.offset + 4)}, 4);
+        g_array_remove_index(relocator->fixups, index);
+    }
+    return NULL;
+}
+
+/* Moves the instructions from `start` until `*moved_end` is reached, and sets that to where they end. */
+static const char *emit_moved(Relocator *relocator, const Code *code, uint64_t start, uint64_t end,
+                              uint64_t *moved_end)
+{
+    uint32_t places[LOOP_LIMIT + 2 * ZYDIS_MAX_INSTRUCTION_LENGTH] = {0};
+    g_autoptr(GArray) branch_fixups = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    Instruction instruction = {.end = start};
+    bool flows_on = true;
+    while (instruction.end < *moved_end) {
+        uint64_t at = instruction.end;
+        if (!code_decode(code, at, &instruction))
+            return "its first instructions cannot be decoded";
+        if (at >= end) {
+            if (flows_on || !is_padding(&instruction))
+                return "it is shorter than the 5 bytes of a jump, with no padding after it";
+            instruction.end = MIN(instruction.end, *moved_end);
+            continue;
+        }
+        places[at - start] = relocator->code->len;
+        const char *refusal = NULL;
+        flows_on = !ends_flow(&instruction) && !instruction_is(&instruction, ZYDIS_MNEMONIC_CALL);
+        if (instruction_is(&instruction, ZYDIS_MNEMONIC_CALL)) {
+            refusal = instruction.end < *moved_end
+                          ? "a call would return into the bytes that the patch replaces"
+                          : emit_call(relocator, &instruction);
+        } else if (instruction.is_branch) {
+            g_array_append_val(branch_fixups, relocator->fixups->len);
+            refusal = emit_branch(relocator, &instruction);
+        } else {
+            emit_copy(relocator, &instruction);
+        }
+        if (refusal)
+            return refusal;
+    }
+    *moved_end = instruction.end;
+    if (flows_on) {
+        EMIT(relocator, 0xe9);
+        emit_fixup(relocator, FIXUP_RELATIVE, *moved_end);
+    }
+    return link_moved_branches(relocator, branch_fixups, places, start, *moved_end);
+}
+
+static void emit_entry(Relocator *relocator, EntryPoint entry_point)
+{
+    uint32_t entry = relocator->code->len;
+    emit_indirect(relocator, OPCODE_PUSH_MODRM, entry + TRAMPOLINE_SITE - 8);
+    emit_indirect(relocator, OPCODE_JMP_MODRM, entry_point * sizeof(uint64_t));
+    EMIT(relocator, 0xcc, 0xcc, 0xcc, 0xcc);
+    emit_fixup(relocator, FIXUP_CODE, entry + TRAMPOLINE_SITE + 8);
+    emit(relocator, &(uint64_t){0}, 8);
+}
+
+static const char *build(Relocator *relocator, const Function *function, EntryPoint entry_point)
+{
+    Code code;
+    uint64_t start = function->address;
+    if (!code_find(relocator->file, start, &code))
+        return "its symbol does not point at code";
+    uint64_t end = function_end(relocator->file, function, &code), moved_end = start + JUMP_SIZE;
+    if (MIN(function->next_symbol, module_file_start_after(relocator->file, start)) < moved_end ||
+        moved_end > code.high)
+        return "another function starts within the 5 bytes of a jump";
+    g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(Branch));
+    const char *refusal = read_body(relocator, &code, start, end, branches);
+    if (refusal)
+        return refusal;
+
+    /* A loop back to the entry would count as a call each time round, so it moves along. */
+    for (unsigned i = 0; i < branches->len; i++) {
+        Branch branch = g_array_index(branches, Branch, i);
+        if (branch.to > start && branch.to < start + JUMP_SIZE && branch.from >= branch.to)
+            return "it has a branch back into the 5 bytes that the patch replaces";
+        if (branch.to == start && branch.from < start + LOOP_LIMIT)
+            moved_end = MAX(moved_end, branch.from + 1);
+        else if (branch.to == start)
+            return loops_to_entry;
+    }
+    bool moves_loop = moved_end > start + JUMP_SIZE;
+
+    Patch patch = {.address = start, .entry = relocator->code->len};
+    emit_entry(relocator, entry_point);
+    if ((refusal = emit_moved(relocator, &code, start, end, &moved_end)))
+        return moves_loop ? loops_to_entry : refusal;
+    if (find_stray_jump(relocator->file, &code, start, moves_loop ? moved_end : start + JUMP_SIZE, end))
+        return moves_loop ? loops_to_entry : "other code branches into the 5 bytes that the patch replaces";
+    patch.length = (uint8_t)MIN(moved_end - start, sizeof patch.original);
+    memcpy(patch.original, code.bytes + (start - code.low), patch.length);
+    g_array_append_val(relocator->patches, patch);
+    return NULL;
+}
+
+const char *relocate(Relocator *relocator, const Function *function, EntryPoint entry)
+{
+    while (relocator->code->len % TRAMPOLINE_ALIGNMENT)
+        EMIT(relocator, 0xcc);
+    unsigned code_size = relocator->code->len, fixup_count = relocator->fixups->len;
+    const char *refusal = build(relocator, function, entry);
+    if (refusal) {
+        g_byte_array_set_size(relocator->code, code_size);
+        g_array_set_size(relocator->fixups, fixup_count);
+    }
+    return refusal;
+}
+
+void relocator_init(Relocator *relocator, const ModuleFile *file)
+{
+    *relocator = (Relocator){
+        .file = file,
+        .patches = g_array_new(FALSE, FALSE, sizeof(Patch)),
+        .fixups = g_array_new(FALSE, FALSE, sizeof(Fixup)),
+        .code = g_byte_array_new(),
+        .caller_readers = module_file_import_slots(file, functions_that_read_their_caller),
+    };
+    emit(relocator, (const uint64_t[ENTRY_POINTS]){0}, ENTRY_POINTS * sizeof(uint64_t));
+}
+
+void relocator_clear(Relocator *relocator)
+{
+    g_array_unref(relocator->patches);
+    g_array_unref(relocator->fixups);
+    g_byte_array_unref(relocator->code);
+    g_array_unref(relocator->caller_readers);
+}

@@ -1,0 +1,41 @@
+/* What MIP_STAGES asks for: its entries, with presets spelled out. Immutable once parsed. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "mip_contract.h"
+
+typedef struct {
+    char *text;         /* pattern[@module], as typed */
+    char *label;        /* or NULL, for each function's own name */
+    char *name;         /* the pattern, without parameters; of a Python one, without py: */
+    char *module;       /* or NULL */
+    const char *preset; /* or NULL */
+    bool excludes, is_glob, is_python;
+    EntryPoint entry; /* ENTRY_CALL, except in the patterns that mip adds to follow OpenMP regions */
+    char **pieces;    /* text that the symbol of every match contains, mangled or not */
+    GPatternSpec *glob;
+} Pattern;
+
+typedef struct {
+    GPtrArray
+        *patterns; /* Pattern, the most specific first: a function takes its label from its first match */
+    GPtrArray *named_presets; /* those asked for by name */
+    GPtrArray *warnings;      /* a sentence for each entry that was ignored */
+} Selection;
+
+Selection *selection_parse(const char *entries);
+void selection_free(Selection *selection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
+
+/* Whether the user wrote it, and so must be told when it misses. */
+static inline bool pattern_is_users(const Pattern *pattern)
+{
+    return !pattern->preset && pattern->entry == ENTRY_CALL;
+}
+
+/* `file_name` is without its folder. libllama matches libllama.so.0 but not libllama-common.so. */
+bool pattern_matches_module(const Pattern *pattern, const char *file_name);
+
+bool pattern_matches_function(const Pattern *pattern, const char *symbol, const char *plain_name);

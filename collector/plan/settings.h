@@ -1,0 +1,29 @@
+/* A process's settings: its MIP_ variables, over those of the file that MIP_CONFIG names. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    char *stages; /* entries, separated by commas or newlines */
+    char *output;
+    uint64_t warmup;
+    double interval;
+    uint64_t buffer_mib;
+    unsigned cuda;  /* a CudaMode */
+    unsigned torch; /* TORCH_ flags */
+    unsigned clock; /* a ClockChoice */
+    bool quiet;
+    int rank; /* from the launcher's variables; -1 for none */
+
+    char **environment;  /* what these were read from */
+    GPtrArray *warnings; /* a sentence for each thing that was ignored */
+} Settings;
+
+typedef enum { CLOCK_CHOICE_AUTO, CLOCK_CHOICE_MONOTONIC } ClockChoice;
+
+/* Never fails: a bad value leaves the default and a warning. A relative MIP_CONFIG is in `folder`. */
+Settings *settings_read(char **environment, const char *folder);
+void settings_free(Settings *settings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)

@@ -1,0 +1,241 @@
+/* The contract between libmip.so and the collector. Private: both sides come from one build.
+ *
+ * A process tree shares two files in a folder that only the user can open:
+ *   recording  written by both sides: a Header, the names, and a pool of chunks. The collector trusts
+ *              nothing in it, and the library bounds every index that it reads there.
+ *   plans      written by the collector alone, and mapped read-only: whatever steers the library. So a
+ *              worker that dropped its privileges cannot hand its parent a patch. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CONTRACT_VERSION 0x6d69700000000001ULL
+#define SESSION_VARIABLE "MIP_SESSION" /* names the folder to the programs that a process starts */
+#define RECORDING_FILE "recording"
+#define PLANS_FILE "plans"
+#define PRESENCE_FILE "presence"  /* empty; each process of the tree has a shared lock on it */
+#define SETTINGS_FILE "settings." /* and a serial: the process's own MIP_ variables, NUL-separated */
+
+/* ---- Events ---- */
+
+typedef enum {
+    EVENT_ENTER = 1,  /* a hooked function; key: the address of its return address, in words */
+    EVENT_ENTER_TAIL, /* the same, by a jump from the hooked function that is open at that key */
+    EVENT_EXIT,
+    EVENT_UNWIND,  /* an exit by exception */
+    EVENT_REENTER, /* a jump to a hooked function that is still open at that key: one more call */
+    EVENT_JUMP,    /* longjmp; key: the stack pointer that it restores */
+    EVENT_BEGIN,   /* a marked stage; key: tells it from others of its name that are suspended */
+    EVENT_END,     /* of the innermost marked stage with that site and key; of any, for site 0 */
+    EVENT_FAIL,    /* the innermost stage counts as an error when it ends */
+    EVENT_SUSPEND, /* a marked stage leaves its thread without ending */
+    EVENT_RESUME,
+    EVENT_FORK, /* this thread starts an OpenMP parallel region; key: the region */
+    EVENT_JOIN, /* this thread starts on its share of that region */
+} EventKind;
+
+enum { KIND_BITS = 5, KEY_BITS = 44 };
+#define KEY_MASK ((1ULL << KEY_BITS) - 1)
+
+typedef struct {
+    uint64_t stamp; /* clock << KIND_BITS | kind */
+    uint64_t word;  /* site << KEY_BITS | key */
+} Event;
+
+static inline uint64_t event_word(uint32_t site, uint64_t key)
+{
+    return (uint64_t)site << KEY_BITS | (key & KEY_MASK);
+}
+
+/* ---- Names. A site is the offset of its Name in the names area, in units of NAME_UNIT. ---- */
+
+enum { NAME_UNIT = 16, SITE_LIMIT = 1 << (64 - KEY_BITS), NAME_MAX_LENGTH = 4000 };
+enum { SITE_NONE, SITE_FLOOR /* the empty function that measures a hook's cost */, SITE_FIRST };
+typedef enum { NAME_HOOK = 1, NAME_MARK } NameKind;
+
+typedef struct {
+    uint16_t kind, length;
+    char text[];
+} Name;
+
+/* ---- Chunks, numbered from 1. Each holds part of a ring, or one process's block. ---- */
+
+enum { CHUNK_SIZE = 8192, NO_CHUNK = 0 };
+typedef enum { CHUNK_RING = 1, CHUNK_PROCESS } ChunkKind;
+
+typedef struct {
+    _Atomic uint32_t link; /* in the free list or the arrivals */
+    uint32_t kind;
+} ChunkHead;
+
+/* A ring is a chain of chunks with one writer. The collector frees a chunk once it has read all of it
+ * and `next` is set; both `used` and `next` are released after the events that they cover. */
+#define RING_CLOSED UINT32_MAX
+typedef struct {
+    ChunkHead head;
+    _Atomic uint32_t used; /* bytes of `events` */
+    _Atomic uint32_t next; /* a chunk, NO_CHUNK while this one is being filled, or RING_CLOSED */
+    _Atomic uint64_t dropped;
+    uint32_t process; /* its serial */
+    int32_t tid;
+    uint32_t ring, sequence; /* which ring, and where in it: for `mip recover` */
+    uint32_t unclosed;       /* opened while its thread was ending, so it will never be closed */
+    uint32_t padding[5];
+    Event events[(CHUNK_SIZE - 64) / sizeof(Event)];
+} RingChunk;
+
+typedef enum {
+    REQUEST_HELLO = 1, /* answer: a Welcome. The text comes back with lines for stderr. */
+    REQUEST_PLAN,      /* text: a module's path; argument: its headers' hash. Answer: a Plan, or 0. */
+    REQUEST_SNAPSHOT,
+    REQUEST_RESET,
+    REQUEST_EXIT, /* answered once the report is written. The text comes back with lines for stderr. */
+} Request;
+
+typedef enum {
+    PATCH_APPLIED,
+    PATCH_DENIED,
+    PATCH_NO_ROOM,
+    PATCH_DIFFERS,
+    PATCH_TOO_LATE,
+    PATCH_SHADOW_STACK,
+    PATCH_RESULTS
+} PatchResult;
+
+/* What became of a plan, or of one patch in a plan that was otherwise applied. */
+#define WHOLE_PLAN 0xffffffU
+typedef struct {
+    uint32_t plan; /* its offset */
+    uint32_t patch : 24, result : 8;
+} Outcome;
+
+typedef enum {
+    LOSS_NO_RING,    /* dropped calls of threads that have no chunk to count them in */
+    LOSS_CALL_SITES, /* dropped calls, for want of a return stub */
+    LOSS_NAMES,      /* dropped calls, for want of room for their name */
+    LOSS_REGIONS,    /* parallel regions whose workers were not followed */
+    LOSS_MODULES,    /* modules that were not looked at */
+    LOSSES
+} Loss;
+
+enum { OUTCOME_LIMIT = 448, TEXT_LIMIT = 4096 };
+typedef struct {
+    ChunkHead head;
+    uint32_t serial;
+    int32_t pid, ppid;
+    uint32_t welcome;         /* inherited across fork; 0 in a new program, which says HELLO */
+    uint32_t is_foreign;      /* in another PID namespace, where `pid` means another process */
+    uint32_t is_root;         /* from the collector: this process speaks for the tree */
+    uint64_t started;         /* clock */
+    _Atomic uint64_t exec_at; /* clock at its latest attempt to exec */
+    _Atomic uint64_t losses[LOSSES];
+    /* One request at a time. The library releases `asked` after the fields below and rings the doorbell;
+     * the collector releases the same number in `answered`, a futex, after the answer and the text. */
+    _Atomic uint32_t asked, answered;
+    uint32_t request, answer;
+    uint64_t argument;
+    char program[128];
+    _Atomic uint32_t outcome_count;
+    Outcome outcomes[OUTCOME_LIMIT];
+    char text[TEXT_LIMIT];
+} ProcessBlock;
+
+_Static_assert(sizeof(RingChunk) == CHUNK_SIZE && sizeof(ProcessBlock) <= CHUNK_SIZE, "must fit a chunk");
+
+/* ---- The recording ---- */
+
+typedef struct {
+    _Atomic uint32_t doorbell;  /* a futex */
+    _Atomic uint32_t heartbeat; /* moves while the collector lives and is not stopped */
+    _Atomic uint32_t serials;   /* numbers processes and rings */
+    _Atomic uint32_t arrivals;  /* a stack of new rings and processes; the collector takes it whole */
+    _Atomic uint32_t names_used, names_reserved; /* in sites; the file has room up to the second */
+    _Atomic uint64_t unclaimed_drops;            /* dropped calls of processes that got no block */
+    _Alignas(64) _Atomic uint64_t free_list;     /* a count of changes << 32 | a chunk */
+    _Atomic int32_t free_count;
+    _Atomic uint32_t fresh, reserved; /* chunks ever handed out, and chunks that the file has room for */
+} Header;
+
+enum { NAMES_OFFSET = 4096, POOL_OFFSET = NAMES_OFFSET + SITE_LIMIT * NAME_UNIT };
+
+static inline void *chunk_at(Header *recording, uint32_t chunk)
+{
+    return (char *)recording + POOL_OFFSET + (uint64_t)(chunk - 1) * CHUNK_SIZE;
+}
+
+static inline Name *name_at(Header *recording, uint32_t site)
+{
+    return (Name *)((char *)recording + NAMES_OFFSET + (uint64_t)site * NAME_UNIT);
+}
+
+/* Room for a name of `length` bytes, or SITE_NONE. Both sides add names. */
+static inline uint32_t name_allocate(Header *recording, uint32_t length)
+{
+    uint32_t units = (uint32_t)(sizeof(Name) + length + NAME_UNIT - 1) / NAME_UNIT;
+    uint32_t site = recording->names_used;
+    do {
+        if (site >= SITE_LIMIT - units || site + units > recording->names_reserved)
+            return SITE_NONE;
+    } while (!atomic_compare_exchange_weak(&recording->names_used, &site, site + units));
+    return site;
+}
+
+/* FNV-1a. Over a module's program headers, it tells whether a file is the one that was loaded. */
+static inline uint64_t contract_hash(const void *bytes, uint64_t size)
+{
+    uint64_t hash = 0xcbf29ce484222325ULL;
+    for (uint64_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3ULL;
+    return hash;
+}
+
+/* ---- The plans file: a Preface, then answers. Offsets count from its start. ---- */
+
+enum { PLANS_LIMIT = 128 << 20 };
+
+typedef struct {
+    uint64_t version;
+    uint64_t pid_namespace;     /* its inode; a program in another one needs a collector of its own */
+    uint64_t vdso_clock_offset; /* of clock_gettime in the vDSO, or 0 */
+    uint32_t chunk_limit;
+    uint32_t clock_is_tsc; /* else CLOCK_MONOTONIC, in nanoseconds */
+} Preface;
+
+typedef enum { CUDA_OFF, CUDA_API, CUDA_EVENTS, CUDA_CUPTI } CudaMode;
+enum { TORCH_MODULES = 1, TORCH_METER = 2, TORCH_COMPILE = 4 };
+
+/* A process's settings, as far as the library needs them. Lists are strings, ended by an empty one. */
+typedef struct {
+    uint32_t cuda, torch, is_quiet;
+    uint32_t environment;     /* offset of a list of NAME=value to set in the program */
+    uint32_t python_patterns; /* offset of a list of "label=pattern", the label perhaps empty */
+} Welcome;
+
+enum { JUMP_SIZE = 5 };
+typedef struct {
+    uint64_t address; /* in the module, as its file numbers it */
+    uint32_t entry;   /* in the plan's code */
+    uint8_t length, original[19];
+} Patch;
+
+typedef enum {
+    FIXUP_RELATIVE, /* 4 bytes: from the end of the field to `target` in the module */
+    FIXUP_MODULE,   /* 8 bytes: the address of `target` in the module */
+    FIXUP_CODE,     /* 8 bytes: the address of `target` in the plan's code */
+} FixupKind;
+
+typedef struct {
+    uint32_t offset, kind;
+    int64_t target;
+} Fixup;
+
+/* A plan's code begins with a pointer to each of the library's entry points, which the library fills in. */
+typedef enum { ENTRY_CALL, ENTRY_GOMP_REGION, ENTRY_KMP_REGION, ENTRY_POINTS } EntryPoint;
+
+/* Followed by its patches in address order, its fixups and its code. */
+typedef struct {
+    uint32_t patch_count, fixup_count, code_size;
+    uint32_t has_constructors;
+} Plan;
