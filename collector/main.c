@@ -8,7 +8,11 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+    X(demo) \
+    X(run) \
     X(report) \
+    X(symbols) \
+    X(collect) \
     X(diff) \
     X(analyze) \
     X(compile) \
@@ -25,7 +29,8 @@ static void print_usage(FILE *to)
     fputs("mip: a profiler for ML inference that needs no code change\n\nUsage: mip COMMAND [--help]\n\n",
           to);
     for (const Command *const *command = commands; *command; command++)
-        fprintf(to, "  %-9s %s\n", (*command)->name, (*command)->summary);
+        if ((*command)->summary)
+            fprintf(to, "  %-9s %s\n", (*command)->name, (*command)->summary);
     fputs("\nExample:\n  mip run -s llama_decode -- llama-server -m model.gguf\n", to);
 }
 

@@ -6,7 +6,7 @@
 typedef struct {
     const char *name;
     const char *operands; /* as in a usage line: "[FILE...]" */
-    const char *summary;
+    const char *summary;  /* NULL for a command that users do not type */
     const char *example;
     /* argv[0] is the command's name. Returns the exit status, which is ignored once *error is set. */
     int (*run)(int argc, char **argv, GError **error);

@@ -1,0 +1,36 @@
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  message(FATAL_ERROR "libmip.so patches x86-64 code; ${CMAKE_SYSTEM_PROCESSOR} is not supported")
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
+add_library(libmip SHARED ${sources})
+set_target_properties(libmip PROPERTIES
+  OUTPUT_NAME mip
+  C_VISIBILITY_PRESET hidden
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(libmip PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+
+file(RELATIVE_PATH library_to_bin ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
+target_compile_definitions(libmip PRIVATE MIP_LIBRARY_TO_BIN="${library_to_bin}")
+target_compile_options(libmip PRIVATE -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE)
+
+# What a hook can reach runs between a caller and its function, with their vector registers live.
+file(GLOB_RECURSE on_the_call_path CONFIGURE_DEPENDS base/*.c hook/*.c ring/*.c session/*.c)
+set_source_files_properties(${on_the_call_path} PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+set_property(SOURCE base/string.c APPEND PROPERTY COMPILE_OPTIONS -ffreestanding)
+
+# now: lazy binding would enter the loader from a hook. nodelete: patched code jumps here for good.
+# Bsymbolic: the library's calls to its own exports stay its own.
+target_link_options(libmip PRIVATE
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,-Bsymbolic,--as-needed)
+target_link_libraries(libmip PRIVATE ${CMAKE_DL_LIBS} pthread)
+
+install(TARGETS libmip)
+install(FILES ${PROJECT_SOURCE_DIR}/include/mip.h TYPE INCLUDE)
+# The loader finds a bare `libmip.so` through its cache.
+install(CODE [[
+  if(NOT DEFINED ENV{DESTDIR})
+    execute_process(COMMAND /sbin/ldconfig ERROR_QUIET)
+  endif()
+]])

@@ -1,0 +1,99 @@
+/* The slow paths of thunk.S: a call site's first call, a full chunk, a signal handler, a dropped call. */
+#include "hook/stubs.h"
+#include "ring/ring.h"
+#include "session/session.h"
+
+_Static_assert(offsetof(RingChunk, used) == 8 && offsetof(RingChunk, events) == 64 && EVENT_EXIT == 3 &&
+                   KIND_BITS == 5 && KEY_BITS == 44 && SITE_FLOOR == 1 && offsetof(ThisProcess, epoch) == 0,
+               "thunk.S relies on these");
+
+enum { CALL_SITE_LIMIT = 50000, BEING_FILLED = 1, CLAIM = 4 };
+
+_Alignas(64) CallSite call_sites[STUB_COUNT];
+static _Atomic uint32_t call_site_count;
+
+static CallSite *find_or_add(uintptr_t caller, uintptr_t target, uint64_t site_bits)
+{
+    uint32_t hash = (uint32_t)(caller + 2 * target) * (uint32_t)STUB_MULTIPLIER >> (32 - STUB_BITS);
+    /* The last one stays empty, which ends the thunk's search. */
+    for (CallSite *site = call_sites + hash; site < call_sites + STUB_COUNT - 1; site++) {
+        uintptr_t owner = site->caller;
+        if (owner == caller && site->target == target && site->site_bits == site_bits)
+            return site;
+        if (owner)
+            continue;
+        if (call_site_count >= CALL_SITE_LIMIT)
+            break;
+        if (!atomic_compare_exchange_strong(&site->caller, &owner, BEING_FILLED))
+            continue;
+        bool is_tail_call = call_site_returning_to(caller);
+        call_site_count++;
+        site->target = target;
+        site->site_bits = site_bits;
+        site->claim = is_tail_call ? 0 : CLAIM;
+        site->kind = is_tail_call ? EVENT_ENTER_TAIL : EVENT_ENTER;
+        site->caller = caller;
+        return site;
+    }
+    return NULL;
+}
+
+/* Functions that jump to each other in a cycle use no stack, and must not use up the stubs. */
+static bool is_open_in_tail_calls(uintptr_t caller, uintptr_t target)
+{
+    for (const CallSite *site; (site = call_site_returning_to(caller)); caller = site->caller)
+        if (site->target == target)
+            return true;
+    return false;
+}
+
+static const CallSite *enter(Lane *lane, uintptr_t target, const uintptr_t *slot)
+{
+    uint64_t site_bits = ((const uint64_t *)target)[-1], key = (uintptr_t)slot / sizeof *slot;
+    /* A call that is not beneath the dropped one shows that a jump has left that. */
+    if (key >= lane->dropped_key && !call_site_returning_to(*slot))
+        lane->dropped_key = 0;
+    if (lane_is_dropping(lane)) {
+        lane_count_drop(lane);
+        return NULL;
+    }
+    if (is_open_in_tail_calls(*slot, target)) {
+        if (!lane_start(lane, EVENT_REENTER, site_bits | key))
+            lane_count_drop(lane);
+        return NULL;
+    }
+    const CallSite *site = find_or_add(*slot, target, site_bits);
+    if (!site) {
+        session_count_loss(LOSS_CALL_SITES);
+    } else if (!lane_start(lane, site->kind, site_bits | key)) {
+        lane_count_drop(lane);
+        lane->dropped_key = key;
+    }
+    return site;
+}
+
+/* Returns the stub to go through, or NULL to run the function unhooked. */
+const char *call_enter(uintptr_t target, const uintptr_t *slot)
+{
+    Thread *thread = thread_self();
+    Lane *lane = lane_acquire(thread, true);
+    if (!lane)
+        return NULL;
+    const CallSite *site = enter(lane, target, slot);
+    lane_release(thread, lane);
+    return site ? return_stubs + (site - call_sites) * STUB_SIZE : NULL;
+}
+
+void call_leave(const CallSite *site, const uintptr_t *slot, EventKind kind)
+{
+    Thread *thread = thread_self();
+    Lane *lane = lane_acquire(thread, false);
+    if (!lane)
+        return;
+    uint64_t key = (uintptr_t)slot / sizeof *slot;
+    if (key != lane->dropped_key)
+        lane_put(lane, kind, site->site_bits | key);
+    if (key >= lane->dropped_key)
+        lane->dropped_key = 0;
+    lane_release(thread, lane);
+}

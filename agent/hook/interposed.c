@@ -1,0 +1,105 @@
+#include "hook/interposed.h"
+
+#include <dlfcn.h>
+
+#include "hook/modules.h"
+#include "ring/ring.h"
+#include "session/request.h"
+#include "session/session.h"
+
+/* Gets the call's arguments, and the real function; returns the function to jump to. */
+typedef void *Before(const uintptr_t *arguments, void *real);
+
+/* Finds the rare module that loads without calling __gmon_start__. */
+static void *before_dlsym(const uintptr_t *arguments, void *real)
+{
+    /* A child of fork may have inherited the lock on the loader's list held; dlsym does not need it. */
+    const void *handle = (const void *)arguments[0];
+    if (this_process.is_original || (handle != RTLD_DEFAULT && handle != RTLD_NEXT && !modules_know(handle)))
+        modules_update(true);
+    return real;
+}
+
+static uintptr_t saved_stack_pointer(const uintptr_t *jump_buffer)
+{
+    enum { SAVED_RSP = 6, POINTER_GUARD = 6, ROTATION = 17 }; /* glibc's PTR_MANGLE */
+    uintptr_t mangled = jump_buffer[SAVED_RSP];
+    return (mangled >> ROTATION | mangled << (64 - ROTATION)) ^
+           ((uintptr_t *)thread_pointer())[POINTER_GUARD];
+}
+
+static void *before_longjmp(const uintptr_t *arguments, void *real)
+{
+    Thread *thread = thread_self();
+    uintptr_t from = (uintptr_t)arguments, to = saved_stack_pointer((const uintptr_t *)arguments[0]);
+    /* A signal handler, on this stack or its own, is jumping out past a writer that it interrupted. */
+    uintptr_t writer = thread->gate;
+    if (!(writer & 1) && to > writer && (from < writer || to < from)) {
+        thread->second_lane_busy = false;
+        thread->gate = GATE_SHUT;
+    }
+    Lane *lane = thread->lanes[0].chunk ? lane_acquire(thread, false) : NULL;
+    if (lane) {
+        if (to / sizeof to > lane->dropped_key)
+            lane->dropped_key = 0;
+        lane_put(lane, EVENT_JUMP, to / sizeof to);
+        lane_release(thread, lane);
+    }
+    return real;
+}
+
+static void *before_vfork(const uintptr_t *arguments, void *real)
+{
+    (void)arguments;
+    Thread *thread = thread_self();
+    session_block();
+    thread->vforked = true;
+    thread_shut_gate(thread);
+    return real;
+}
+
+static void *before_exit(const uintptr_t *arguments, void *real)
+{
+    (void)arguments;
+    request_exit();
+    return real;
+}
+
+static void *before_exec(const uintptr_t *arguments, void *real)
+{
+    (void)arguments;
+    if (this_process.block && !session_in_borrowed_memory())
+        this_process.block->exec_at = session_clock();
+    return real;
+}
+
+#define ROW(name, before) {#name, before},
+static const struct {
+    const char *name;
+    Before *before;
+} functions[] = {INTERPOSED(ROW)};
+
+enum { FUNCTION_COUNT = sizeof functions / sizeof *functions };
+static void *_Atomic real_functions[FUNCTION_COUNT];
+
+static void *real_function(unsigned index)
+{
+    if (!real_functions[index]) {
+        /* The next in line, which may be another preloaded library's. */
+        void *(*libc_dlsym)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+        real_functions[index] = libc_dlsym(RTLD_NEXT, functions[index].name);
+    }
+    return real_functions[index];
+}
+
+void interposed_setup(void)
+{
+    for (unsigned i = 0; i < FUNCTION_COUNT; i++)
+        real_function(i);
+}
+
+void *interposed_call(unsigned index, const uintptr_t *arguments)
+{
+    void *real = real_function(index);
+    return session.welcome ? functions[index].before(arguments, real) : real;
+}

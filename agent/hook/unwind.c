@@ -1,0 +1,50 @@
+/* Exceptions on their way through a return stub.
+ *
+ * A stub's frame takes no stack, so it has the same address as its caller's. Backtraces don't mind. But
+ * unwinders know the frame that will catch by its address, and abort when the stub then does not catch.
+ * So when an exception's search passes a stub, the stub's personality routine steps out of the way:
+ *   - For libgcc it marks the return address, after which the unwind rules claim a frame address a few
+ *     bytes off. The exit is recorded in the second phase, after the function's destructors.
+ *   - Other unwinders take that address for the stack pointer, so it must stay true. For them it puts the
+ *     caller's return address back and records the exit now; the second phase sees no stub.
+ *
+ * The unwinder may be linked statically and stripped, so none of its functions can be called. Each is
+ * known by where its context holds the frame's return address, which is one of the stubs. */
+#include <stddef.h>
+#include <unwind.h>
+
+#include "hook/stubs.h"
+
+typedef struct {
+    unsigned ip, sp; /* in words from the start of struct _Unwind_Context */
+    bool accepts_claim;
+} Unwinder;
+
+static const Unwinder unwinders[] = {
+    {.ip = 19, .sp = 18, .accepts_claim = true}, /* libgcc */
+    {.ip = 18, .sp = 9},                         /* LLVM's libunwind */
+    {.ip = 3, .sp = 2},                          /* the libunwind of nongnu.org */
+};
+
+_Unwind_Reason_Code unwind_personality(int version, _Unwind_Action actions, uint64_t class,
+                                       struct _Unwind_Exception *exception, struct _Unwind_Context *context)
+{
+    (void)version, (void)class, (void)exception;
+    const uintptr_t *words = (const uintptr_t *)context;
+    for (const Unwinder *by = unwinders; by < unwinders + sizeof unwinders / sizeof *by; by++) {
+        const CallSite *site = call_site_returning_to(words[by->ip]);
+        if (!site)
+            continue;
+        uintptr_t *slot = (uintptr_t *)words[by->sp] - 1;
+        if (actions & _UA_CLEANUP_PHASE) {
+            call_leave(site, slot, EVENT_UNWIND);
+        } else if (by->accepts_claim) {
+            *slot |= 1;
+        } else {
+            *slot = site->caller;
+            call_leave(site, slot, EVENT_UNWIND);
+        }
+        break;
+    }
+    return _URC_CONTINUE_UNWIND;
+}

@@ -1,0 +1,189 @@
+#include "ring/ring.h"
+
+#include <pthread.h>
+
+#include "ring/pool.h"
+#include "session/session.h"
+
+enum {
+    CAPACITY = sizeof((RingChunk *)0)->events,
+    HEADROOM = 16 * sizeof(Event), /* in each chunk, for the ends of open calls when the pool is empty */
+    KEYS_WITHOUT_MALLOC = 32,      /* glibc keeps this many keys' values in the thread's descriptor */
+};
+
+static pthread_key_t thread_end_key;
+static bool watches_thread_ends;
+
+static void close_rings(void *unused)
+{
+    (void)unused;
+    Thread *thread = thread_self();
+    thread_mute(thread);
+    for (Lane *lane = thread->lanes; lane < thread->lanes + 2; lane++) {
+        if (lane->chunk && lane->epoch == (uint32_t)this_process.epoch)
+            atomic_store_explicit(&lane->chunk->next, RING_CLOSED, memory_order_release);
+        *lane = (Lane){0};
+    }
+    thread->ending = true;
+    thread_unmute(thread);
+}
+
+void ring_setup(void)
+{
+    watches_thread_ends =
+        pthread_key_create(&thread_end_key, close_rings) == 0 && thread_end_key < KEYS_WITHOUT_MALLOC;
+}
+
+static void describe_new_ring(RingChunk *chunk)
+{
+    /* A thread's CPU clock spells out its id, which saves a system call that seccomp may forbid. */
+    Thread *thread = thread_self();
+    clockid_t cpu_clock = 0;
+    thread_mute(thread);
+    pthread_getcpuclockid((pthread_t)thread_pointer(), &cpu_clock);
+    chunk->unclosed =
+        thread->ending || !watches_thread_ends || pthread_setspecific(thread_end_key, thread) != 0;
+    thread_unmute(thread);
+    chunk->tid = ~(cpu_clock >> 3);
+    chunk->process = this_process.block->serial;
+    chunk->ring = ++session.recording->serials;
+    chunk->sequence = 0;
+}
+
+static bool add_chunk(Lane *lane, PoolShare share)
+{
+    uint32_t index = this_process.block ? pool_take(share) : NO_CHUNK;
+    if (index == NO_CHUNK)
+        return false;
+    RingChunk *chunk = chunk_at(session.recording, index), *last = lane->chunk;
+    chunk->head.kind = CHUNK_RING;
+    atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
+    atomic_store_explicit(&chunk->next, NO_CHUNK, memory_order_relaxed);
+    atomic_store_explicit(&chunk->dropped, 0, memory_order_relaxed);
+    if (last) {
+        chunk->process = last->process;
+        chunk->tid = last->tid;
+        chunk->ring = last->ring;
+        chunk->sequence = last->sequence + 1;
+    } else {
+        describe_new_ring(chunk);
+    }
+    /* In this order, a handler that jumps out from here loses a chunk but never writes to a freed one. */
+    lane->chunk = chunk;
+    lane->limit = share == POOL_ORDINARY ? CAPACITY - HEADROOM : 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (last)
+        atomic_store_explicit(&last->next, index, memory_order_release);
+    else
+        pool_announce(index);
+    return true;
+}
+
+static bool append(Lane *lane, uint32_t limit, EventKind kind, uint64_t word)
+{
+    RingChunk *chunk = lane->chunk;
+    uint32_t used = chunk ? atomic_load_explicit(&chunk->used, memory_order_relaxed) : limit;
+    if (used >= limit)
+        return false;
+    chunk->events[used / sizeof(Event)] = (Event){session_clock() << KIND_BITS | kind, word};
+    /* The collector may now see the event. */
+    atomic_store_explicit(&chunk->used, used + (uint32_t)sizeof(Event), memory_order_release);
+    return true;
+}
+
+bool lane_start(Lane *lane, EventKind kind, uint64_t word)
+{
+    return append(lane, lane->limit, kind, word) ||
+           (add_chunk(lane, POOL_ORDINARY) && append(lane, lane->limit, kind, word));
+}
+
+bool lane_put(Lane *lane, EventKind kind, uint64_t word)
+{
+    return lane_start(lane, kind, word) || append(lane, CAPACITY, kind, word) ||
+           (add_chunk(lane, POOL_RESERVE) && append(lane, CAPACITY, kind, word));
+}
+
+void lane_count_drop(Lane *lane)
+{
+    if (!lane->chunk) {
+        session_count_loss(LOSS_NO_RING);
+        return;
+    }
+    uint64_t dropped = atomic_load_explicit(&lane->chunk->dropped, memory_order_relaxed);
+    atomic_store_explicit(&lane->chunk->dropped, dropped + 1, memory_order_relaxed);
+}
+
+Lane *lane_acquire(Thread *thread, bool starts_call)
+{
+    if (thread->mute || (thread->vforked && session_in_borrowed_memory()))
+        return NULL;
+    thread->vforked = false;
+    Lane *lane = thread->lanes;
+    if (thread->gate & 1) {
+        thread->gate = (uintptr_t)__builtin_frame_address(0);
+    } else if (!thread->second_lane_busy) {
+        thread->second_lane_busy = true;
+        lane++;
+    } else {
+        if (starts_call)
+            session_count_loss(LOSS_NO_RING);
+        return NULL;
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    if (!this_process.block)
+        session_block();
+    if (lane->epoch != (uint32_t)this_process.epoch)
+        *lane = (Lane){.epoch = (uint32_t)this_process.epoch};
+    return lane;
+}
+
+void lane_release(Thread *thread, Lane *lane)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (lane != thread->lanes)
+        thread->second_lane_busy = false;
+    else if (lane->chunk && !lane_is_dropping(lane) && session.clock_is_tsc)
+        thread->gate = lane->epoch;
+    else
+        thread->gate = GATE_SHUT;
+}
+
+void ring_open_stage(EventKind kind, uint32_t site, uint64_t key)
+{
+    Thread *thread = thread_self();
+    Lane *lane = lane_acquire(thread, kind == EVENT_BEGIN);
+    if (!lane)
+        return;
+    if (site == SITE_NONE || lane_is_dropping(lane) || !lane_start(lane, kind, event_word(site, key))) {
+        lane->dropped_marks++;
+        if (kind == EVENT_BEGIN && site == SITE_NONE)
+            session_count_loss(LOSS_NAMES);
+        else if (kind == EVENT_BEGIN)
+            lane_count_drop(lane);
+    }
+    lane_release(thread, lane);
+}
+
+void ring_close_stage(EventKind kind, uint32_t site, uint64_t key)
+{
+    Thread *thread = thread_self();
+    Lane *lane = lane_acquire(thread, false);
+    if (!lane)
+        return;
+    if (lane->dropped_marks)
+        lane->dropped_marks--;
+    else
+        lane_put(lane, kind, event_word(site, key));
+    lane_release(thread, lane);
+}
+
+void ring_note(EventKind kind, uint64_t word)
+{
+    Thread *thread = thread_self();
+    Lane *lane = lane_acquire(thread, false);
+    if (!lane)
+        return;
+    if (!lane_is_dropping(lane))
+        lane_put(lane, kind, word);
+    lane_release(thread, lane);
+}

@@ -1,0 +1,108 @@
+#include "session/request.h"
+
+#include "base/stderr.h"
+#include "base/thread.h"
+#include "session/session.h"
+
+enum {
+    POLL_MS = 20,
+    SILENT_POLLS = 25,   /* half a second without a heartbeat: the collector is dead or stopped */
+    ANSWER_POLLS = 1500, /* it lives, but planning every function of a huge library takes seconds */
+    LOCK_POLLS = 150,
+};
+
+enum { UNLOCKED, LOCKED, CONTENDED };
+
+static uint64_t polls_since(uint64_t start)
+{
+    return (session_monotonic_ns() - start) / (POLL_MS * 1000000ULL);
+}
+
+bool request_lock(void)
+{
+    Thread *thread = thread_self();
+    if (thread->holds_lock)
+        return false;
+    thread->holds_lock = true;
+    uint32_t unlocked = UNLOCKED;
+    if (atomic_compare_exchange_strong(&this_process.lock, &unlocked, LOCKED))
+        return true;
+    for (uint64_t start = session_monotonic_ns(); polls_since(start) < LOCK_POLLS;) {
+        if (atomic_exchange(&this_process.lock, CONTENDED) == UNLOCKED)
+            return true;
+        sys_futex_wait(&this_process.lock, CONTENDED, POLL_MS);
+    }
+    thread->holds_lock = false;
+    return false;
+}
+
+void request_unlock(void)
+{
+    if (atomic_exchange(&this_process.lock, UNLOCKED) == CONTENDED)
+        sys_futex_wake(&this_process.lock);
+    thread_self()->holds_lock = false;
+}
+
+bool request_ask(ProcessBlock *block, Request request)
+{
+    /* Having waited once for a silent collector, don't wait again until it shows life. */
+    static const Header *silent_recording;
+    static uint32_t last_beat;
+    Header *recording = session.recording;
+    if (silent_recording == recording && recording->heartbeat == last_beat)
+        return false;
+    /* An answer that is still to come would overwrite this request's fields. */
+    if (block->answered != block->asked && request != REQUEST_EXIT)
+        return false;
+
+    block->request = request;
+    uint32_t number = ++block->asked;
+    recording->doorbell++;
+    sys_futex_wake(&recording->doorbell);
+
+    /* Silence is counted in polls, not in time: a frozen container stops both sides at once. */
+    uint64_t start = session_monotonic_ns(), poll = 0;
+    last_beat = recording->heartbeat;
+    for (int silence = 0; silence < SILENT_POLLS;) {
+        uint32_t answered = block->answered;
+        if (answered == number)
+            return true;
+        if (poll >= ANSWER_POLLS)
+            return false;
+        sys_futex_wait(&block->answered, answered, POLL_MS);
+        uint64_t now = polls_since(start);
+        uint32_t beat = recording->heartbeat;
+        silence = beat != last_beat ? 0 : silence + (now != poll);
+        last_beat = beat;
+        poll = now;
+    }
+    silent_recording = recording;
+    return false;
+}
+
+const char *request_text(ProcessBlock *block)
+{
+    block->text[TEXT_LIMIT - 1] = '\0';
+    return block->text;
+}
+
+bool request_send(Request request)
+{
+    if (!request_lock())
+        return false;
+    ProcessBlock *block = session_block();
+    bool is_answered = block && request_ask(block, request);
+    if (is_answered)
+        stderr_write(request_text(block));
+    request_unlock();
+    return is_answered;
+}
+
+void request_exit(void)
+{
+    if (!this_process.block || session_in_borrowed_memory() || thread_self()->holds_lock)
+        return;
+    session_leave();
+    if (!request_send(REQUEST_EXIT) && this_process.block->is_root && !session.welcome->is_quiet)
+        stderr_write("mip: the collector does not answer; if it has died, `mip recover` writes the report\n");
+}

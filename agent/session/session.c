@@ -1,0 +1,240 @@
+#include "session/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/stderr.h"
+#include "ring/pool.h"
+#include "session/environment.h"
+#include "session/request.h"
+#include "session/spawn.h"
+
+Session session;
+ThisProcess this_process;
+
+/* What a child of fork tells the collector about its past. */
+static struct {
+    uint32_t welcome, outcome_count;
+    bool is_foreign;
+    Outcome outcomes[OUTCOME_LIMIT];
+    char program[sizeof((ProcessBlock *)0)->program];
+} heritage;
+
+/* A file's lock outlives its descriptor for as long as any process has it mapped, children of fork
+ * included. So the collector knows whether the tree still lives; and one that is leaving takes the lock. */
+static void *_Atomic presence;
+
+static int (*vdso_clock_gettime)(clockid_t, struct timespec *);
+
+uint64_t session_monotonic_ns(void)
+{
+    struct timespec now = {0};
+    if (vdso_clock_gettime)
+        vdso_clock_gettime(CLOCK_MONOTONIC, &now);
+    else
+        sys(clock_gettime, CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static ProcessBlock *register_process(void)
+{
+    uint32_t chunk = pool_take(POOL_RESERVE);
+    if (chunk == NO_CHUNK)
+        return NULL;
+    ProcessBlock *block = chunk_at(session.recording, chunk);
+    memset(block, 0, offsetof(ProcessBlock, outcomes));
+    block->head.kind = CHUNK_PROCESS;
+    block->serial = ++session.recording->serials;
+    block->pid = (int32_t)sys(getpid, 0);
+    block->ppid = (int32_t)sys(getppid, 0);
+    block->welcome = heritage.welcome;
+    block->is_foreign = heritage.is_foreign |= heritage.welcome && block->ppid == 0;
+    block->started = this_process.forked_at ? this_process.forked_at : session_clock();
+    memcpy(block->program, heritage.program, sizeof block->program);
+    memcpy(block->outcomes, heritage.outcomes, heritage.outcome_count * sizeof(Outcome));
+    block->outcome_count = heritage.outcome_count;
+    /* The collector must learn of a process before any of its rings. */
+    pool_announce(chunk);
+    this_process.epoch = (uintptr_t)block->serial * 2 + 1;
+    this_process.block = block;
+    return block;
+}
+
+ProcessBlock *session_block(void)
+{
+    static const uintptr_t REGISTERING = 2;
+    if (this_process.block)
+        return this_process.block;
+    /* With signals blocked, whoever waits below is another thread, and waits for a few stores. */
+    uint64_t mask = sys_mask_signals(~0ULL);
+    uintptr_t unregistered = 0;
+    if (atomic_compare_exchange_strong(&this_process.epoch, &unregistered, REGISTERING)) {
+        if (!register_process())
+            this_process.epoch = 0;
+    }
+    while (this_process.epoch && !this_process.block)
+        sys(sched_yield, 0);
+    sys_mask_signals(mask);
+    return this_process.block;
+}
+
+void session_note_fork(void)
+{
+    this_process.forked_at = session_clock();
+    heritage.is_foreign |= sys(getpid, 0) == 1;
+}
+
+bool session_in_borrowed_memory(void)
+{
+    return this_process.block && sys(getpid, 0) != this_process.block->pid;
+}
+
+void session_count_loss(Loss loss)
+{
+    if (this_process.block)
+        this_process.block->losses[loss]++;
+    else
+        session.recording->unclaimed_drops++;
+}
+
+uint32_t session_room_for_outcomes(void)
+{
+    return OUTCOME_LIMIT - heritage.outcome_count;
+}
+
+void session_note_outcome(Outcome outcome)
+{
+    for (uint32_t i = 0; i < heritage.outcome_count; i++)
+        if (memcmp(&heritage.outcomes[i], &outcome, sizeof outcome) == 0)
+            return;
+    heritage.outcomes[heritage.outcome_count] = outcome;
+    this_process.block->outcomes[heritage.outcome_count] = outcome;
+    this_process.block->outcome_count = ++heritage.outcome_count;
+}
+
+static void *map_file(long folder, const char *name, uint64_t size, int protection)
+{
+    long fd =
+        sys(openat, folder, name, (protection & PROT_WRITE ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return NULL;
+    void *mapping = NULL;
+    if (protection != PROT_NONE || sys(flock, fd, LOCK_SH | LOCK_NB) == 0)
+        mapping = sys_map(0, size, protection, MAP_SHARED, fd);
+    sys(close, fd);
+    if (mapping)
+        sys(madvise, mapping, size, MADV_DONTDUMP);
+    return mapping;
+}
+
+void session_leave(void)
+{
+    void *mapping = atomic_exchange(&presence, NULL);
+    if (mapping)
+        sys(munmap, mapping, PAGE);
+}
+
+static uint64_t recording_size(uint32_t chunk_limit)
+{
+    return POOL_OFFSET + (uint64_t)chunk_limit * CHUNK_SIZE;
+}
+
+static void detach(void)
+{
+    session_leave();
+    Session old = session;
+    session = (Session){0};
+    this_process.block = NULL;
+    this_process.epoch = 0;
+    if (old.recording)
+        sys(munmap, old.recording, recording_size(old.chunk_limit));
+    if (old.preface)
+        sys(munmap, old.preface, PLANS_LIMIT);
+}
+
+static bool attach(long folder)
+{
+    struct stat owner = {0}, plans = {0}, pid_namespace = {0};
+    sys(stat, "/proc/self/ns/pid", &pid_namespace);
+    if (sys(fstat, folder, &owner) != 0 || owner.st_uid != geteuid() || (owner.st_mode & 077) ||
+        sys(newfstatat, folder, PLANS_FILE, &plans, 0) != 0 || plans.st_size < (off_t)sizeof(Preface))
+        return false;
+    const Preface *preface = session.preface = map_file(folder, PLANS_FILE, PLANS_LIMIT, PROT_READ);
+    if (!preface || preface->version != CONTRACT_VERSION || preface->pid_namespace != pid_namespace.st_ino)
+        return false;
+    session.chunk_limit = preface->chunk_limit;
+    session.clock_is_tsc = preface->clock_is_tsc;
+    if (preface->vdso_clock_offset && getauxval(AT_SYSINFO_EHDR))
+        vdso_clock_gettime = (void *)(getauxval(AT_SYSINFO_EHDR) + preface->vdso_clock_offset);
+    session.recording =
+        map_file(folder, RECORDING_FILE, recording_size(session.chunk_limit), PROT_READ | PROT_WRITE);
+    presence = map_file(folder, PRESENCE_FILE, PAGE, PROT_NONE);
+    return session.recording && presence && session_block();
+}
+
+typedef enum { UNREACHABLE, DECLINED, WELCOMED } Reception;
+
+static Reception say_hello(long folder)
+{
+    ProcessBlock *block = this_process.block;
+    char name[64];
+    snprintf(name, sizeof name, SETTINGS_FILE "%u", block->serial);
+    if (!environment_save_settings(folder, name) || !request_ask(block, REQUEST_HELLO))
+        return UNREACHABLE;
+    stderr_write(request_text(block));
+    if (!block->answer)
+        return DECLINED;
+    heritage.welcome = block->answer;
+    session.welcome = session_answer(block->answer);
+    return WELCOMED;
+}
+
+static Reception join(const char *path)
+{
+    long folder = sys(open, path, O_PATH | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
+    if (folder < 0)
+        return UNREACHABLE;
+    Reception reception = attach(folder) ? say_hello(folder) : UNREACHABLE;
+    sys(close, folder);
+    if (reception != WELCOMED)
+        detach();
+    return reception;
+}
+
+bool session_open(void)
+{
+    if (sys(madvise, &this_process, sizeof this_process, MADV_WIPEONFORK) != 0) {
+        stderr_give_up("this kernel lacks MADV_WIPEONFORK, which came with Linux 4.14");
+        return false;
+    }
+    this_process.is_original = true;
+    snprintf(heritage.program, sizeof heritage.program, "%s", program_invocation_short_name);
+
+    static char setting[sizeof SESSION_VARIABLE + PATH_MAX] = SESSION_VARIABLE "=";
+    char *folder = setting + sizeof SESSION_VARIABLE;
+    const char *inherited = getenv(SESSION_VARIABLE);
+    if (inherited && strcmp(inherited, "off") == 0)
+        return false;
+    Reception reception = inherited ? join(inherited) : UNREACHABLE;
+    if (reception != UNREACHABLE)
+        return reception == WELCOMED;
+
+    if (spawn_collector(folder, PATH_MAX)) {
+        reception = join(folder);
+        if (reception == UNREACHABLE)
+            stderr_give_up("cannot join the collector in %s", folder);
+    }
+    /* The programs that this one starts would fail in the same way, and say so again. */
+    if (reception != WELCOMED)
+        memcpy(folder, "off", sizeof "off");
+    environment_set(setting);
+    return reception == WELCOMED;
+}

@@ -1,0 +1,121 @@
+#include "session/spawn.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/stderr.h"
+#include "base/sys.h"
+#include "session/environment.h"
+
+enum { START_DEADLINE_MS = 3000, SYS_CLOSE_RANGE = 436 };
+
+static bool find_collector(char *path, size_t size)
+{
+    static const char *const places[] = {"mip", MIP_LIBRARY_TO_BIN "/mip"};
+    Dl_info library;
+    char folder[PATH_MAX];
+    if (!dladdr(find_collector, &library) || !realpath(library.dli_fname, folder)) {
+        stderr_give_up("cannot tell where libmip.so is, and so where its collector is");
+        return false;
+    }
+    *strrchr(folder, '/') = '\0';
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        if (snprintf(path, size, "%s/%s", folder, places[i]) < (int)size && sys(access, path, X_OK) == 0)
+            return true;
+    stderr_give_up("the collector is missing: no program `mip` in %s or %s/" MIP_LIBRARY_TO_BIN, folder,
+                   folder);
+    return false;
+}
+
+static void close_from(unsigned first)
+{
+    if (sys6(SYS_CLOSE_RANGE, first, UINT_MAX, 0, 0, 0, 0) == 0)
+        return;
+    struct rlimit limit = {0};
+    sys(getrlimit, RLIMIT_NOFILE, &limit);
+    for (rlim_t fd = first; fd < limit.rlim_cur && fd < 1 << 20; fd++)
+        sys(close, fd);
+}
+
+/* The collector's parent. Usually it leaves at once, and init adopts the collector. But if the program
+ * is the one who adopts orphans, it stays: with no exit signal and no exec, wait() does not show it. */
+static _Noreturn void run_keeper(const char *path, long pipe, bool stay)
+{
+    sys(setsid, 0);
+    sys(prctl, PR_SET_NAME, "mip-keeper");
+    long output = sys(fcntl, pipe, F_DUPFD, 3);
+    sys(dup2, output, STDOUT_FILENO);
+    sys(dup2, output, STDERR_FILENO);
+    sys(close, STDIN_FILENO);
+    close_from(3);
+    long collector = sys(clone, SIGCHLD, 0, 0, 0, 0);
+    if (collector == 0) {
+        const char *const arguments[] = {path, "collect", NULL};
+        sys(execve, path, arguments, environment_without_preload());
+        sys(exit_group, 127);
+    }
+    close_from(0);
+    sys(chdir, "/");
+    if (stay && collector > 0)
+        sys(wait4, collector, NULL, 0, NULL);
+    for (;;)
+        sys(exit_group, 0);
+}
+
+/* The collector's first line is its folder, or else its complaint. */
+static void read_line(long pipe, char *line, size_t size)
+{
+    size_t length = 0;
+    struct pollfd readable = {.fd = (int)pipe, .events = POLLIN};
+    while (!memchr(line, '\n', length) && sys(poll, &readable, 1, START_DEADLINE_MS) == 1) {
+        long count = sys(read, pipe, line + length, size - 1 - length);
+        if (count <= 0)
+            break;
+        length += (size_t)count;
+    }
+    line[length] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+}
+
+bool spawn_collector(char *folder, size_t size)
+{
+    char path[PATH_MAX];
+    if (!find_collector(path, sizeof path))
+        return false;
+    int pipe[2] = {-1, -1}, subreaper = 0;
+    sys(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+    bool adopts_orphans = subreaper || sys(getpid, 0) == 1;
+
+    uint64_t mask = sys_mask_signals(~0ULL);
+    long piped = sys(pipe2, pipe, O_CLOEXEC);
+    long keeper = piped < 0 ? piped : sys(clone, 0, 0, 0, 0, 0);
+    if (keeper == 0)
+        run_keeper(path, pipe[1], adopts_orphans);
+    sys(close, pipe[1]);
+    if (keeper > 0 && !adopts_orphans)
+        sys(wait4, keeper, NULL, __WCLONE, NULL);
+    if (keeper > 0)
+        read_line(pipe[0], folder, size);
+    sys(close, pipe[0]);
+    sys_mask_signals(mask);
+
+    if (keeper > 0 && folder[0] == '/' && sys(access, folder, X_OK) == 0)
+        return true;
+    if (keeper < 0)
+        stderr_give_up("cannot start the collector: %s", strerror((int)-keeper));
+    else if (strncmp(folder, "mip: ", 5) == 0)
+        stderr_give_up("%s", folder + 5);
+    else if (strcmp(folder, "quiet") != 0)
+        stderr_give_up("the collector %s did not start%s%s", path, *folder ? ": " : "", folder);
+    return false;
+}

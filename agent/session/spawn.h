@@ -1,0 +1,8 @@
+/* Starts the collector, unseen by the program: no SIGCHLD, no fork handlers, nothing for wait(). */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Gives the folder of its recording. On failure the user has been told why. */
+bool spawn_collector(char *folder, size_t size);

@@ -1,0 +1,87 @@
+/* Where the library starts, learns of new modules, and ends. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "base/stderr.h"
+#include "base/thread.h"
+#include "hook/interposed.h"
+#include "hook/modules.h"
+#include "hook/stubs.h"
+#include "ring/ring.h"
+#include "session/environment.h"
+#include "session/request.h"
+#include "session/session.h"
+
+enum { FLOOR_CALLS = 200 };
+
+/* Registered before main's own handlers and the loader's, so it runs after them and all destructors. */
+static void on_normal_exit(int status, void *unused)
+{
+    (void)status, (void)unused;
+    if (this_process.is_original)
+        modules_update(true);
+    request_exit();
+}
+
+/* A child must not inherit a module half patched, or the loader's list locked by this library. */
+static void before_fork(void)
+{
+    thread_self()->locked_for_fork = request_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+    if (thread_self()->locked_for_fork)
+        request_unlock();
+}
+
+static void after_fork_in_child(void)
+{
+    after_fork_in_parent();
+    session_note_fork();
+}
+
+static void start(void)
+{
+    interposed_setup();
+    if (getauxval(AT_SECURE) || !thread_setup())
+        return;
+    stderr_remember();
+    if (!session_open())
+        return;
+    for (const char *setting = session_answer(session.welcome->environment); *setting;
+         setting += strlen(setting) + 1)
+        environment_set(strdup(setting));
+    ring_setup();
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    on_exit(on_normal_exit, NULL);
+    at_quick_exit(request_exit);
+    for (int i = 0; i < FLOOR_CALLS; i++)
+        floor_probe();
+}
+
+/* Nearly every module's _init calls this if it is defined: after relocation and before constructors, so
+ * before any thread can be running in that module. Wrapping dlopen instead would lose its caller's
+ * RUNPATH. The first call may come before this library's own constructor. */
+__attribute__((visibility("default"))) void __gmon_start__(void)
+{
+    static bool started;
+    if (!started && environ) {
+        int error = errno;
+        started = true;
+        start();
+        errno = error;
+    }
+    if (session.welcome)
+        modules_update(false);
+}
+
+/* For a program whose own __gmon_start__, from -pg, hides the one above. */
+__attribute__((constructor)) static void construct(void)
+{
+    __gmon_start__();
+}

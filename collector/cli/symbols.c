@@ -1,0 +1,137 @@
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "plan/libraries.h"
+#include "plan/module_plan.h"
+#include "plan/nearest.h"
+#include "render/output.h"
+
+extern const Command symbols_command;
+
+static const Column function_columns[] = {
+    {"name", "Function", COLUMN_TEXT, 0},
+    {"module", "Module", COLUMN_TEXT, 0},
+    {"size", "Size", COLUMN_BYTES, COLUMN_OPTIONAL},
+    {"status", "Status", COLUMN_TEXT, 0},
+    {"reason", "Note", COLUMN_PROSE, COLUMN_SPARSE},
+    {"symbol", "Symbol", COLUMN_TEXT, COLUMN_HIDDEN},
+    {0},
+};
+
+static const Column module_columns[] = {
+    {"module", "Module", COLUMN_TEXT, 0},         {"functions", "Functions", COLUMN_COUNT, 0},
+    {"hookable", "Hookable", COLUMN_COUNT, 0},    {"symbols", "Symbols", COLUMN_TEXT, 0},
+    {"path", "Path", COLUMN_TEXT, COLUMN_HIDDEN}, {0},
+};
+
+typedef struct {
+    const Selection *selection;
+    Table *functions, *modules;
+    Nearest *nearest;
+    unsigned refused;
+} Listing;
+
+static void list_module(Listing *listing, const ModuleFile *file, const char *loaded_as)
+{
+    g_autoptr(ModulePlan) plan = module_plan_make(file, loaded_as, listing->selection, NULL, NULL, NULL);
+    unsigned matched = 0, hookable = 0;
+    for (unsigned i = 0; i < plan->functions->len; i++) {
+        const Function *function = plan->functions->pdata[i];
+        if (function_pattern(function)->entry != ENTRY_CALL)
+            continue;
+        g_autofree char *note = function->refusal ? g_strdup(function->refusal) : function_caveat(function);
+        table_add(listing->functions, cell_text(function->name), cell_text(file->name),
+                  cell_number(function->size), cell_text(function->refusal ? "refused" : "hookable"),
+                  cell_text(note), cell_text(function->symbol))
+            ->tone = function->refusal ? TONE_BAD : TONE_PLAIN;
+        matched++;
+        hookable += !function->refusal;
+    }
+    listing->refused += matched - hookable;
+    if (matched)
+        table_add(listing->modules, cell_text(file->name), cell_number(matched), cell_number(hookable),
+                  cell_text(file->is_stripped ? "exported only" : "all"), cell_text(file->path));
+    else if (!listing->functions->rows->len)
+        nearest_search(listing->nearest, file);
+}
+
+static ModuleFile *open_resolved(const char *path, GError **error)
+{
+    char real[PATH_MAX];
+    return module_file_open(realpath(path, real) ? real : path, error);
+}
+
+static bool list_program(Listing *listing, const char *name, bool with_libraries, GError **error)
+{
+    g_autofree char *in_path = g_file_test(name, G_FILE_TEST_EXISTS) ? NULL : g_find_program_in_path(name);
+    g_autoptr(ModuleFile) program = open_resolved(in_path ? in_path : name, error);
+    if (!program)
+        return false;
+    g_autofree char *typed_name = g_path_get_basename(name);
+    list_module(listing, program, typed_name);
+    if (!program->is_dynamic)
+        warn("%s is statically linked, so libmip.so cannot be preloaded into it", name);
+    if (!program->is_dynamic || !with_libraries)
+        return true;
+
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GPtrArray) libraries = libraries_of(program->path, &cause);
+    if (cause)
+        warn("%s: %s", name, cause->message);
+    for (unsigned i = 0; i < libraries->len; i++) {
+        g_autoptr(ModuleFile) library = open_resolved(libraries->pdata[i], NULL);
+        g_autofree char *loaded_as = g_path_get_basename(libraries->pdata[i]);
+        if (library)
+            list_module(listing, library, loaded_as);
+    }
+    return true;
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+    gboolean alone = false;
+    const GOptionEntry flags[] = {
+        {"no-libraries", 0, 0, G_OPTION_ARG_NONE, &alone, "Leave out the libraries that it starts with",
+         NULL},
+        {0},
+    };
+    g_auto(Output) output = {0};
+    const GOptionEntry *const groups[] = {flags, output_flags(&output), NULL};
+    if (!command_parse(&symbols_command, groups, &argc, &argv, error) || !output_check(&output, error))
+        return EXIT_BAD_USAGE;
+    if (argc < 2)
+        return fail_usage(error, "name a program or library, as in `%s`", symbols_command.example);
+    g_autofree char *entries = argc > 2 ? g_strjoinv(",", argv + 2) : g_strdup("*");
+    g_autoptr(Selection) selection = selection_parse(entries);
+    if (selection->warnings->len)
+        return fail_usage(error, "%s", (const char *)selection->warnings->pdata[0]);
+    const Pattern *first = NULL;
+    for (unsigned i = selection->patterns->len; i-- > 0;)
+        if (!first || ((const Pattern *)selection->patterns->pdata[i])->entry == ENTRY_CALL)
+            first = selection->patterns->pdata[i];
+
+    g_autoptr(Document) document = document_new("Functions of %s", argv[1]);
+    g_autoptr(Nearest) nearest = nearest_new(first);
+    Listing listing = {selection, document_table(document, "functions", function_columns), NULL, nearest, 0};
+    listing.modules = document_table(document, "modules", module_columns);
+    if (!list_program(&listing, argv[1], !alone, error))
+        return EXIT_BAD_INPUT;
+    unsigned count = listing.functions->rows->len;
+    if (!count) {
+        g_autofree char *names = nearest_names(nearest);
+        return fail(error, "no function of %s matches '%s'; %s%s", argv[1], entries,
+                    names ? "nearest: " : "a library that it loads later must be named itself",
+                    names ? names : "");
+    }
+    document_paragraph(document, "%u of %u can be hooked. Name them in MIP_STAGES, or with `mip run -s`.",
+                       count - listing.refused, count);
+    return output_emit(&output, document, error) ? 0 : EXIT_BAD_INPUT;
+}
+
+const Command symbols_command = {
+    "symbols",
+    "PROGRAM [PATTERN...]",
+    "List what can be hooked in a program and its libraries, and why the rest cannot",
+    "mip symbols llama-server '*decode*'",
+    run,
+};

@@ -1,0 +1,12 @@
+/* The collector of one process tree. Its main thread drains the rings and answers requests; planning and
+ * writing each have a thread of their own. */
+#pragma once
+
+#include <stdio.h>
+
+#include "plan/settings.h"
+#include "record/store.h"
+
+/* Returns once the tree has ended and its reports are written. `folder` is where the tree was started.
+ * With a `follower` (see publisher.h), it waits for a first process for as long as stdin stays open. */
+void collector_run(Store *store, const char *folder, FILE *follower);

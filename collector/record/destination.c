@@ -1,0 +1,136 @@
+#include "record/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { NUMBER_LIMIT = 100000 };
+
+static char *escape_percents(const char *path)
+{
+    g_auto(GStrv) parts = g_strsplit(path, "%", 0);
+    return g_strjoinv("%%", parts);
+}
+
+char *destination_template(const char *output, const char *starting_folder)
+{
+    g_autofree char *folder = escape_percents(starting_folder);
+    g_autofree char *at_home =
+        g_str_has_prefix(output, "~/") ? g_build_filename(g_get_home_dir(), output + 2, NULL) : NULL;
+    g_autofree char *path = g_canonicalize_filename(at_home ? at_home : output, folder);
+    g_autofree char *name = g_path_get_basename(output);
+    g_autofree char *plain = destination_expand(path, &(ProcessInfo){.host = ""});
+    bool is_folder =
+        g_str_has_suffix(output, "/") || g_file_test(plain, G_FILE_TEST_IS_DIR) ||
+        !(strchr(name, '%') || g_str_has_suffix(name, ".json") || g_file_test(plain, G_FILE_TEST_EXISTS));
+    return is_folder ? g_build_filename(path, "mip-%p.json", NULL) : g_steal_pointer(&path);
+}
+
+char *destination_expand(const char *template, const ProcessInfo *process)
+{
+    GString *path = g_string_new(NULL);
+    for (const char *at = template; *at; at++) {
+        char field = at[0] == '%' && at[1] && strchr("phr%", at[1]) ? *++at : '\0';
+        if (field == 'p' || field == 'r')
+            g_string_append_printf(path, "%d", field == 'p' ? process->pid : MAX(process->rank, 0));
+        else if (field == 'h')
+            g_string_append(path, process->host);
+        else
+            g_string_append_c(path, *at);
+    }
+    return g_string_free(path, FALSE);
+}
+
+bool destination_check(const char *template, GError **error)
+{
+    /* Folders that depend on the process are made when it is known. */
+    g_autofree char *one = destination_expand(template, &(ProcessInfo){.pid = 1, .rank = 1, .host = "1"});
+    g_autofree char *folder = destination_expand(template, &(ProcessInfo){.pid = 2, .rank = 2, .host = "2"});
+    struct stat existing;
+    if (stat(one, &existing) == 0 && !S_ISREG(existing.st_mode))
+        return fail(error, "MIP_OUTPUT names %s, which is not a regular file", one);
+    size_t shared = 0;
+    while (one[shared] && one[shared] == folder[shared])
+        shared++;
+    folder[shared] = '\0';
+    char *slash = strrchr(folder, '/');
+    slash[slash == folder] = '\0';
+
+    g_autofree char *probe = g_build_filename(folder, ".mip-XXXXXX", NULL);
+    int fd = g_mkdir_with_parents(folder, 0777) == 0 ? g_mkstemp(probe) : -1;
+    if (fd < 0)
+        return fail(error, "cannot write reports to %s (%s); set MIP_OUTPUT to a writable folder", folder,
+                    g_strerror(errno));
+    close(fd);
+    unlink(probe);
+    return true;
+}
+
+/* mip-7.json becomes mip-7.<number>.json. */
+static char *numbered(const char *path, int number)
+{
+    int stem = (int)(strlen(path) - (g_str_has_suffix(path, ".json") ? strlen(".json") : 0));
+    return g_strdup_printf("%.*s.%d%s", stem, path, number, path + stem);
+}
+
+static ino_t inode_of(const char *path)
+{
+    struct stat file;
+    return lstat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+/* The first numbered name that has this inode, 0 being none; NULL if a free name comes first. */
+static char *find_numbered(const char *path, ino_t inode)
+{
+    for (int number = 1; number < NUMBER_LIMIT; number++) {
+        g_autofree char *candidate = numbered(path, number);
+        ino_t found = inode_of(candidate);
+        if (found == inode)
+            return g_steal_pointer(&candidate);
+        if (!found)
+            break;
+    }
+    return NULL;
+}
+
+static bool move_aside(const char *path, GError **error)
+{
+    g_autofree char *free_name = inode_of(path) ? find_numbered(path, 0) : NULL;
+    if (!inode_of(path) || (free_name && rename(path, free_name) == 0))
+        return true;
+    return fail(error, "cannot move the earlier %s aside: %s", path, g_strerror(free_name ? errno : EEXIST));
+}
+
+bool destination_write(Destination *destination, const char *template, const Report *report,
+                       GHashTable *taken, GError **error)
+{
+    if (!destination->path) {
+        destination->path = destination_expand(template, &report->process);
+        /* Without %p, the processes of a tree would take the name from each other. */
+        void *owner = g_hash_table_lookup(taken, destination->path);
+        if (owner && GPOINTER_TO_INT(owner) != report->process.pid) {
+            g_autofree char *wanted = destination->path;
+            destination->path = numbered(wanted, report->process.pid);
+        }
+        g_hash_table_insert(taken, g_strdup(destination->path), GINT_TO_POINTER(report->process.pid));
+        g_autofree char *folder = g_path_get_dirname(destination->path);
+        g_mkdir_with_parents(folder, 0777);
+    }
+    if (inode_of(destination->path) != destination->inode) {
+        /* A process with the same pid, in another container, may have moved this one's report aside. */
+        char *moved = destination->inode ? find_numbered(destination->path, destination->inode) : NULL;
+        if (moved) {
+            g_free(destination->path);
+            destination->path = moved;
+        } else if (!move_aside(destination->path, error)) {
+            return false;
+        }
+    }
+    if (!report_save(report, destination->path, error))
+        return false;
+    destination->inode = inode_of(destination->path);
+    return true;
+}

@@ -1,0 +1,24 @@
+/* Where a process's report goes. No report is ever overwritten by another process's. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "report/report.h"
+
+/* MIP_OUTPUT as an absolute file name, still with its % fields. The caller frees it. */
+char *destination_template(const char *output, const char *starting_folder);
+
+/* Makes the folder if need be. Fails if no report could be written there. */
+bool destination_check(const char *template, GError **error);
+
+/* The template with %p, %h and %r filled in. The caller frees it. */
+char *destination_expand(const char *template, const ProcessInfo *process);
+
+typedef struct {
+    char *path; /* NULL until the first report */
+    ino_t inode;
+} Destination;
+
+/* `taken` has the paths of the tree's other reports, and gains this one's. */
+bool destination_write(Destination *destination, const char *template, const Report *report,
+                       GHashTable *taken, GError **error);

@@ -1,0 +1,16 @@
+/* A report's `hooks`: what became of each pattern, so that none misses silently. */
+#pragma once
+
+#include "record/planner.h"
+#include "report/report.h"
+
+/* A row for each function that a process had planned. `calls` is from tree_count_sites(). */
+void hook_rows_add_matched(Report *report, Planner *planner, const GArray *outcomes, GHashTable *calls);
+
+/* A row for each pattern that has matched nowhere in the tree, and that has no row yet. Finding the
+ * nearest names reads every module, so `reasons`, a table of owned strings, keeps them for next time. */
+void hook_rows_add_unmatched(Report *report, Planner *planner, const Selection *selection,
+                             GHashTable *reasons);
+
+/* Removes the unmatched rows whose patterns have matched since. Returns whether there were any. */
+bool hook_rows_remove_outdated(Report *report, Planner *planner);

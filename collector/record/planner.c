@@ -1,0 +1,153 @@
+#include "record/planner.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { NOTE_LIMIT = 10, MODULE_LIMIT = 4096 };
+
+typedef struct {
+    Ticket ticket;
+    int pid;
+    const Selection *selection;
+    char *path; /* as the loader has it */
+    uint64_t hash;
+} Job;
+
+static void seen_module_free(void *data)
+{
+    SeenModule *module = data;
+    g_free(module->path);
+    g_free(module->name);
+    g_free(module->loaded_as);
+    g_free(module);
+}
+
+static uint32_t give_site(const Function *function, void *store)
+{
+    return store_add_name(store, NAME_HOOK, function_label(function));
+}
+
+/* The path as the collector must spell it. */
+static char *locate(const Job *job)
+{
+    g_autofree char *path = g_str_has_prefix(job->path, "/proc/self/")
+                                ? g_strdup_printf("/proc/%d/%s", job->pid, job->path + strlen("/proc/self/"))
+                            : job->path[0] == '/' ? g_strdup(job->path)
+                                                  : g_strdup_printf("/proc/%d/cwd/%s", job->pid, job->path);
+    char real[PATH_MAX];
+    return realpath(path, real) ? g_strdup(real) : g_steal_pointer(&path);
+}
+
+static void remember(Planner *planner, const ModuleFile *file, const char *loaded_as, ModulePlan *plan,
+                     uint32_t offset, GHashTable *excluded)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    for (unsigned i = 0; i < plan->functions->len; i++) {
+        const Function *function = plan->functions->pdata[i];
+        for (unsigned k = 0; k < function->patterns->len; k++)
+            g_hash_table_add(planner->matched, ((const Pattern *)function->patterns->pdata[k])->text);
+    }
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, excluded);
+    for (void *pattern; g_hash_table_iter_next(&all, &pattern, NULL);)
+        g_hash_table_add(planner->excluded, pattern);
+    if (planner->modules->len < MODULE_LIMIT) {
+        SeenModule *module = g_new(SeenModule, 1);
+        *module =
+            (SeenModule){g_strdup(file->path), g_strdup(file->name), g_strdup(loaded_as), file->is_stripped};
+        g_ptr_array_add(planner->modules, module);
+    }
+    if (offset)
+        g_hash_table_insert(planner->plans, GUINT_TO_POINTER(offset), plan);
+    else
+        module_plan_free(plan);
+}
+
+static uint32_t make_plan(Planner *planner, const Job *job, const char *path, GError **error)
+{
+    g_autoptr(ModuleFile) file = module_file_open(path, error);
+    if (!file)
+        return 0;
+    if (module_file_hash(file) != job->hash)
+        return fail(error, "%s is not the file that the program loaded", path);
+    g_autofree char *loaded_as = g_path_get_basename(job->path);
+    g_autoptr(GHashTable) excluded = g_hash_table_new(NULL, NULL);
+    ModulePlan *plan = module_plan_make(file, loaded_as, job->selection, excluded, give_site, planner->store);
+    g_autoptr(GByteArray) image = g_steal_pointer(&plan->image);
+    uint32_t offset = image ? store_add_answer(planner->store, image->data, image->len) : 0;
+    if (image && !offset)
+        fail(error, "there is no room for the patches of %s", path);
+    remember(planner, file, loaded_as, plan, offset, excluded);
+    return offset;
+}
+
+static uint32_t find_or_make_plan(Planner *planner, const Job *job)
+{
+    g_autofree char *path = locate(job);
+    struct stat file = {0};
+    stat(path, &file);
+    char *key = g_strdup_printf("%p %lx %lx %lx.%lx %lx %s", (const void *)job->selection, file.st_dev,
+                                file.st_ino, file.st_mtim.tv_sec, file.st_mtim.tv_nsec, job->hash, job->path);
+    void *offset;
+    g_autoptr(GError) error = NULL;
+    if (!g_hash_table_lookup_extended(planner->by_file, key, NULL, &offset))
+        offset = GUINT_TO_POINTER(make_plan(planner, job, path, &error));
+    g_hash_table_replace(planner->by_file, key, offset);
+
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    if (error && planner->notes->len < NOTE_LIMIT)
+        g_ptr_array_add(planner->notes,
+                        g_strdup_printf("A module was not searched for stages: %s.", error->message));
+    return GPOINTER_TO_UINT(offset);
+}
+
+static void work(void *data, void *planner)
+{
+    Job *job = data;
+    ticket_answer(&job->ticket, find_or_make_plan(planner, job), NULL);
+    g_free(job->path);
+    g_free(job);
+}
+
+Planner *planner_new(Store *store)
+{
+    Planner *planner = g_new(Planner, 1);
+    *planner = (Planner){
+        .store = store,
+        .worker = g_thread_pool_new(work, planner, 1, TRUE, NULL),
+        .by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .plans = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)module_plan_free),
+        .matched = g_hash_table_new(g_str_hash, g_str_equal),
+        .excluded = g_hash_table_new(NULL, NULL),
+        .modules = g_ptr_array_new_with_free_func(seen_module_free),
+        .notes = g_ptr_array_new_with_free_func(g_free),
+    };
+    return planner;
+}
+
+void planner_free(Planner *planner)
+{
+    g_thread_pool_free(planner->worker, FALSE, TRUE);
+    g_hash_table_unref(planner->by_file);
+    g_hash_table_unref(planner->plans);
+    g_hash_table_unref(planner->matched);
+    g_hash_table_unref(planner->excluded);
+    g_ptr_array_unref(planner->modules);
+    g_ptr_array_unref(planner->notes);
+    g_free(planner);
+}
+
+void planner_plan(Planner *planner, Ticket ticket, int pid, const Selection *selection)
+{
+    Job *job = g_new(Job, 1);
+    *job =
+        (Job){ticket, pid, selection, g_strndup(ticket.block->text, TEXT_LIMIT - 1), ticket.block->argument};
+    g_thread_pool_push(planner->worker, job, NULL);
+}
+
+const ModulePlan *planner_find(Planner *planner, uint32_t offset)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    return g_hash_table_lookup(planner->plans, GUINT_TO_POINTER(offset));
+}

@@ -1,0 +1,176 @@
+#include "record/process.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *message;
+    bool drops_calls;
+} losses[LOSSES] = {
+    [LOSS_NO_RING] = {NULL, NULL, true},
+    [LOSS_CALL_SITES] =
+        {"call_sites",
+         "Hooked functions were called from more than 50,000 places; calls from the rest were dropped.",
+         true},
+    [LOSS_NAMES] =
+        {"names",
+         "Stages had more than 131,072 names, or new ones came too fast; calls of the rest were dropped.",
+         true},
+    [LOSS_REGIONS] = {"parallel_regions",
+                      "There were too many OpenMP regions to follow; workers' calls in the rest may hang "
+                      "under the wrong stage.",
+                      false},
+    [LOSS_MODULES] = {"modules",
+                      "Some modules were not searched for stages: the collector did not answer in time, or "
+                      "more than 440 had matches.",
+                      false},
+};
+
+Process *process_new(Store *store, uint32_t chunk, const Clock *clock)
+{
+    Process *process = g_new0(Process, 1);
+    ProcessBlock *block = process->block = chunk_at(store->recording, chunk);
+    process->chunk = chunk;
+    process->serial = block->serial;
+    process->pid = block->pid;
+    process->ppid = block->ppid;
+    g_autofree char *program = g_strndup(block->program, sizeof block->program);
+    process->program = g_utf8_make_valid(program, -1);
+    process->started = MIN(clock_ns(clock, block->started), clock_monotonic_ns());
+    process->watch = (Watch){0, -1};
+    replay_init(&process->replay, store);
+    rings_init(&process->rings, store, &process->replay);
+    store->chunks_wanted++;
+    return process;
+}
+
+void process_free(Process *process)
+{
+    Store *store = process->rings.store;
+    rings_clear(&process->rings);
+    replay_clear(&process->replay);
+    watch_close(&process->watch);
+    store_release(store, process->chunk);
+    store->chunks_wanted--;
+    g_free(process->program);
+    g_free(process);
+}
+
+void process_set_up(Process *process, const Setup *setup, uint64_t now)
+{
+    process->setup = setup;
+    process->replay.warmup = setup->settings->warmup;
+    double interval = MIN(setup->settings->interval, 1e9);
+    process->report_due = interval > 0 ? now + (uint64_t)(interval * 1e9) : UINT64_MAX;
+}
+
+bool process_take_request(Process *process, Request *request, Ticket *ticket)
+{
+    uint32_t number = process->block->asked;
+    if (number == process->last_request)
+        return false;
+    process->last_request = number;
+    process->unanswered++;
+    *request = process->block->request;
+    *ticket = (Ticket){process->block, number, &process->unanswered};
+    return true;
+}
+
+uint64_t process_activity(const Process *process)
+{
+    return process->rings.events + process->rings.dropped + process->block->losses[LOSS_NO_RING];
+}
+
+void process_reset(Process *process, uint64_t now)
+{
+    Replay *replay = &process->replay;
+    replay->frames.now = MAX(replay->frames.now, now);
+    frames_reset(&replay->frames);
+    replay->too_deep = replay->damaged = process->rings.dropped = 0;
+    for (int i = 0; i < LOSSES; i++)
+        process->losses_at_reset[i] = process->block->losses[i];
+}
+
+double process_floor_ms(const Process *process)
+{
+    return process->replay.floor.count ? histogram_quantile(&process->replay.floor, 0.5) / 1e6
+                                       : process->floor_ms;
+}
+
+static void add_limit(Report *report, const char *name, const char *message, uint64_t count)
+{
+    if (count && name)
+        report_add_limit(report, name, message, count);
+}
+
+static void count_losses(const Process *process, Report *report, uint64_t overflowed)
+{
+    const Replay *replay = &process->replay;
+    report->dropped_calls = process->rings.dropped + overflowed + replay->too_deep;
+    for (int i = 0; i < LOSSES; i++) {
+        uint64_t count = process->block->losses[i] - process->losses_at_reset[i];
+        report->dropped_calls += losses[i].drops_calls ? count : 0;
+        add_limit(report, losses[i].name, losses[i].message, count);
+    }
+    if (process->is_root)
+        report->dropped_calls += process->rings.store->recording->unclaimed_drops;
+    add_limit(report, "stage_paths",
+              "There were more than 50,000 stage paths, or paths more than 200 deep; calls on the rest were "
+              "dropped, "
+              "and their time is their parents' own.",
+              overflowed);
+    add_limit(report, "open_calls", "More than 1,048,576 calls were open at once; the rest were dropped.",
+              replay->too_deep);
+    add_limit(report, "suspended_calls",
+              "More than 65,536 calls were suspended or left by a jump; the oldest count as unfinished.",
+              replay->frames.forgotten);
+    add_limit(report, "damaged_events", "The program wrote over its recording; these figures may be wrong.",
+              replay->damaged);
+}
+
+Snapshot *process_snapshot(Process *process, const Clock *clock)
+{
+    Report *report = report_new();
+    report->name = g_strdup(process->program);
+    report->repeats = 1;
+    report->warmup = process->replay.warmup;
+    report->overhead_ms_per_stage = process_floor_ms(process);
+    ProcessInfo *info = &report->process;
+    info->pid = process->pid;
+    info->ppid = process->ppid;
+    info->rank = process->setup->settings->rank;
+    info->program = g_strdup(process->program);
+    info->host = g_strdup(g_get_host_name());
+    info->ended = g_strdup(process->ended ? process->ended : "running");
+    info->wall_ms = ns_to_ms(clock->ns - MIN(process->started, clock->ns));
+    if (process->signal)
+        g_ptr_array_add(report->notes, g_strdup_printf("The program was ended by signal %d (%s).",
+                                                       process->signal, g_strsignal(process->signal)));
+    frames_fill_report(&process->replay.frames, report, clock->ns);
+    slowest_fill_report(&process->replay.frames.tree, report, process->started);
+
+    uint64_t overflowed;
+    Snapshot *snapshot = g_new(Snapshot, 1);
+    *snapshot = (Snapshot){
+        .report = report,
+        .serial = process->serial,
+        .setup = process->setup,
+        .outcomes = g_array_new(FALSE, FALSE, sizeof(Outcome)),
+        .site_calls = tree_count_sites(&process->replay.frames.tree, &overflowed),
+        .ticks = clock->ticks,
+        .is_final = process->ended != NULL,
+        .is_root = process->is_root,
+    };
+    uint32_t outcome_count = process->block->outcome_count;
+    g_array_append_vals(snapshot->outcomes, process->block->outcomes, MIN(outcome_count, OUTCOME_LIMIT));
+    count_losses(process, report, overflowed);
+    process->activity_at_report = process_activity(process);
+    return snapshot;
+}
+
+void snapshot_free(Snapshot *snapshot)
+{
+    report_free(snapshot->report);
+    g_array_unref(snapshot->outcomes);
+    g_hash_table_unref(snapshot->site_calls);
+    g_free(snapshot);
+}

@@ -1,0 +1,67 @@
+/* One program image in one process, from its start or fork to its end or exec. */
+#pragma once
+
+#include "record/liveness.h"
+#include "record/rings.h"
+#include "record/setups.h"
+#include "record/sleep.h"
+#include "record/ticket.h"
+
+typedef struct {
+    /* Copied from the block on arrival, since the program could change them there. */
+    uint32_t serial;
+    int pid, ppid;
+    char *program;
+    uint64_t started;
+
+    ProcessBlock *block;
+    uint32_t chunk;
+    const Setup *setup; /* NULL until it has said hello */
+    Watch watch;
+    Replay replay;
+    Rings rings;
+    SleepSampler sampler;
+    double floor_ms; /* inherited, for a child of fork */
+
+    uint32_t last_request;
+    _Atomic int unanswered;
+    bool is_root;      /* the tree's first process, or what it became by exec */
+    const char *ended; /* NULL while it runs */
+    int signal;        /* that killed it, where known */
+    bool is_gone;      /* an exit is announced a moment before */
+    uint64_t report_due;
+    uint64_t activity_at_report;
+    uint64_t losses_at_reset[LOSSES];
+} Process;
+
+/* The state of a process at one moment, on its way to a report. */
+typedef struct {
+    Report *report; /* without the hook rows of native functions */
+    uint32_t serial;
+    const Setup *setup;
+    GArray *outcomes;
+    GHashTable *site_calls;
+    uint64_t ticks; /* the library's clock at that moment */
+    bool is_final, is_root;
+    bool is_wanted; /* the program asked for it, so it is written even if empty */
+} Snapshot;
+
+/* Takes over a block's chunk, which is held. */
+Process *process_new(Store *store, uint32_t chunk, const Clock *clock);
+void process_free(Process *process);
+
+void process_set_up(Process *process, const Setup *setup, uint64_t now);
+
+/* Takes the request that the process is waiting on, if there is a new one. */
+bool process_take_request(Process *process, Request *request, Ticket *ticket);
+
+/* Calls so far, recorded or not: a report is out of date once this has changed. */
+uint64_t process_activity(const Process *process);
+
+void process_reset(Process *process, uint64_t now);
+
+/* What a hooked empty call took here or in the process that it was forked from; 0 if unknown. */
+double process_floor_ms(const Process *process);
+
+Snapshot *process_snapshot(Process *process, const Clock *clock);
+void snapshot_free(Snapshot *snapshot);

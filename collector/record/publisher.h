@@ -1,0 +1,28 @@
+/* Turns snapshots into report files on a thread of its own, so that a slow disk never holds up a ring.
+ * Snapshots are written in the order given.
+ *
+ * A process that recorded nothing leaves no file. If no process of the tree recorded anything, one report
+ * is written all the same, to say what became of the patterns. */
+#pragma once
+
+#include <stdio.h>
+
+#include "record/planner.h"
+#include "record/process.h"
+
+typedef struct Publisher Publisher;
+
+/* Each final report's path is also written to `follower`, if that is not NULL, as a line. */
+Publisher *publisher_new(Planner *planner, FILE *follower);
+
+/* Waits for all that it was given. */
+void publisher_free(Publisher *publisher);
+
+/* Takes the snapshot, and answers the ticket once it is written. */
+void publisher_write(Publisher *publisher, Snapshot *snapshot, Ticket ticket);
+
+/* The root process is ending: answers its ticket with the lines for stderr, and tells the follower. */
+void publisher_conclude(Publisher *publisher, const Setup *setup, bool tree_has_ended, Ticket ticket);
+
+/* Whether it still has earlier snapshots to write. */
+bool publisher_is_busy(const Publisher *publisher);

@@ -1,0 +1,169 @@
+#include "record/setups.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "record/destination.h"
+
+/* What `mip recover` reads: the starting folder, then the settings, NUL-separated. */
+#define SETUP_FILE "setup."
+
+void say(GString *lines, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *line = text_printable(message);
+    g_string_append_printf(lines, "mip: %s\n", line);
+}
+
+static void setup_free(void *data)
+{
+    Setup *setup = data;
+    settings_free(setup->settings);
+    g_free(setup->output);
+    g_free(setup);
+}
+
+void setups_init(Setups *setups, Store *store, const char *folder)
+{
+    *setups = (Setups){
+        .store = store,
+        .folder = g_strdup(folder),
+        .by_content =
+            g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, setup_free),
+        .by_welcome = g_hash_table_new(NULL, NULL),
+        .selections = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)selection_free),
+        .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+}
+
+void setups_clear(Setups *setups)
+{
+    g_hash_table_unref(setups->by_welcome);
+    g_hash_table_unref(setups->by_content);
+    g_hash_table_unref(setups->selections);
+    g_hash_table_unref(setups->said);
+    g_free(setups->folder);
+}
+
+/* Keeps `content`. */
+static Setup *add_setup(Setups *setups, GBytes *content, size_t skip, const char *folder)
+{
+    gsize size;
+    const char *text = g_bytes_get_data(content, &size);
+    g_autoptr(GPtrArray) environment = g_ptr_array_new();
+    for (size_t at = skip; at < size; at += strlen(text + at) + 1)
+        if (!g_str_has_prefix(text + at, SESSION_VARIABLE "="))
+            g_ptr_array_add(environment, (void *)(text + at));
+    g_ptr_array_add(environment, NULL);
+
+    Setup *setup = g_new0(Setup, 1);
+    setup->settings = settings_read((char **)environment->pdata, folder);
+    setup->output = destination_template(setup->settings->output, folder);
+    setup->selection = g_hash_table_lookup(setups->selections, setup->settings->stages);
+    if (!setup->selection) {
+        setup->selection = selection_parse(setup->settings->stages);
+        g_hash_table_insert(setups->selections, g_strdup(setup->settings->stages), (void *)setup->selection);
+    }
+    g_hash_table_insert(setups->by_content, g_bytes_ref(content), setup);
+    return setup;
+}
+
+/* Ends the list, and frees it. */
+static uint32_t add_list(Store *store, GString *list)
+{
+    uint32_t offset = store_add_answer(store, list->str, list->len + 1);
+    g_string_free(list, TRUE);
+    return offset;
+}
+
+static uint32_t write_welcome(Store *store, const Setup *setup)
+{
+    GString *python_patterns = g_string_new(NULL), *environment = g_string_new(NULL);
+    for (unsigned i = 0; i < setup->selection->patterns->len; i++) {
+        const Pattern *pattern = setup->selection->patterns->pdata[i];
+        if (pattern->is_python)
+            g_string_append_printf(python_patterns, "%s=%s%s%c", pattern->label ? pattern->label : "",
+                                   pattern->excludes ? "!" : "", pattern->name, '\0');
+    }
+    Welcome welcome = {
+        .cuda = setup->settings->cuda,
+        .torch = setup->settings->torch,
+        .is_quiet = setup->settings->quiet,
+        .environment = add_list(store, environment),
+        .python_patterns = add_list(store, python_patterns),
+    };
+    return welcome.environment && welcome.python_patterns ? store_add_answer(store, &welcome, sizeof welcome)
+                                                          : 0;
+}
+
+static char *path_in_store(const Setups *setups, const char *prefix, uint32_t number)
+{
+    return g_strdup_printf("%s/%s%u", setups->store->folder, prefix, number);
+}
+
+static void save_setup(const Setups *setups, const Setup *setup, GBytes *content)
+{
+    g_autofree char *path = path_in_store(setups, SETUP_FILE, setup->welcome);
+    g_autoptr(GString) saved = g_string_new_len(setups->folder, (gssize)strlen(setups->folder) + 1);
+    g_string_append_len(saved, g_bytes_get_data(content, NULL), (gssize)g_bytes_get_size(content));
+    g_file_set_contents_full(path, saved->str, (gssize)saved->len, G_FILE_SET_CONTENTS_NONE, 0600, NULL);
+}
+
+static void say_once(Setups *setups, const Setup *setup, const GPtrArray *sentences, GString *warnings)
+{
+    for (unsigned i = 0; i < sentences->len; i++)
+        if (g_hash_table_add(setups->said, g_strdup(sentences->pdata[i])) && !setup->settings->quiet)
+            say(warnings, "%s", (const char *)sentences->pdata[i]);
+}
+
+static GBytes *read_file(const char *path)
+{
+    char *text;
+    gsize size;
+    return g_file_get_contents(path, &text, &size, NULL) ? g_bytes_new_take(text, size) : NULL;
+}
+
+const Setup *setups_welcome(Setups *setups, uint32_t serial, GString *warnings)
+{
+    g_autofree char *path = path_in_store(setups, SETTINGS_FILE, serial);
+    g_autoptr(GBytes) content = read_file(path);
+    unlink(path);
+    Setup *setup = content ? g_hash_table_lookup(setups->by_content, content) : NULL;
+    if (setup || !content)
+        return setup;
+
+    setup = add_setup(setups, content, 0, setups->folder);
+    g_autoptr(GError) error = NULL;
+    if (destination_check(setup->output, &error) && !(setup->welcome = write_welcome(setups->store, setup)))
+        fail(&error, "the recording's folder, %s, is full", setups->store->folder);
+    if (error) {
+        g_ptr_array_add(setup->settings->warnings,
+                        g_strconcat(error->message, "; the program runs unprofiled", NULL));
+    } else {
+        g_hash_table_insert(setups->by_welcome, GUINT_TO_POINTER(setup->welcome), setup);
+        save_setup(setups, setup, content);
+    }
+    say_once(setups, setup, setup->settings->warnings, warnings);
+    say_once(setups, setup, setup->selection->warnings, warnings);
+    return setup;
+}
+
+const Setup *setups_find(const Setups *setups, uint32_t welcome)
+{
+    return g_hash_table_lookup(setups->by_welcome, GUINT_TO_POINTER(welcome));
+}
+
+const Setup *setups_restore(Setups *setups, uint32_t welcome)
+{
+    g_autofree char *path = path_in_store(setups, SETUP_FILE, welcome);
+    g_autoptr(GBytes) content = read_file(path);
+    if (!content || !g_bytes_get_size(content))
+        return NULL;
+    const char *folder = g_bytes_get_data(content, NULL);
+    const Setup *known = g_hash_table_lookup(setups->by_content, content);
+    return known ? known : add_setup(setups, content, strlen(folder) + 1, folder);
+}

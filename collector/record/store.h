@@ -1,0 +1,54 @@
+/* The files that a process tree shares with its collector; see mip_contract.h. Space is reserved before
+ * the library may touch it, since a write to a full tmpfs would be a SIGBUS in the program. */
+#pragma once
+
+#include "base/error.h"
+#include "mip_contract.h"
+
+#define STORE_PREFIX "mip-recording-"
+
+typedef struct {
+    char *folder;
+    Header *recording;
+    Preface preface;
+    _Atomic uint32_t chunks_reserved,
+        names_reserved;             /* the true values: the program can write the header's */
+    _Atomic uint32_t chunks_wanted; /* beyond the buffer: one for each ring and process */
+
+    int recording_fd, plans_fd, presence_fd;
+    uint32_t buffer_chunks, plans_size;
+    uint8_t *is_held; /* for each chunk, whether the collector is reading it */
+    GMutex lock;
+    GCond wake;
+    GThread *keeper;
+    bool closing;
+} Store;
+
+/* The places where recordings are made, best first. The caller frees the list. */
+char **store_places(void);
+
+/* Also starts a thread that keeps space reserved and the heartbeat going. */
+Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error);
+
+/* A private copy of a recording whose collector is gone. */
+Store *store_open_abandoned(const char *folder, GError **error);
+
+void store_close(Store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+/* Removes the folder. The mappings stay usable. */
+void store_remove(Store *store);
+
+/* Whether no process of the tree is left. Once that is so, none can join. */
+bool store_is_deserted(Store *store);
+
+/* A chunk that the library has handed over; NULL if the number is bad or already held. */
+void *store_hold(Store *store, uint32_t chunk, ChunkKind kind);
+void store_release(Store *store, uint32_t chunk);
+
+/* Any thread may call these. The first two return 0 when there is no room. */
+uint32_t store_add_answer(Store *store, const void *bytes, size_t size);
+uint32_t store_add_name(Store *store, NameKind kind, const char *text);
+
+/* Valid UTF-8, or NULL if the site is bad. The caller frees it. */
+char *store_name(const Store *store, uint32_t site);

@@ -1,0 +1,16 @@
+/* A request that a process is waiting on. Any thread may answer it, once. */
+#pragma once
+
+#include "mip_contract.h"
+
+typedef struct {
+    ProcessBlock *block; /* NULL if nobody is waiting */
+    uint32_t number;
+    _Atomic int *unanswered; /* the block is not freed until this is 0 */
+} Ticket;
+
+/* `text`, for the program's stderr, may be NULL. */
+void ticket_answer(Ticket *ticket, uint32_t answer, const char *text);
+
+/* Sleeps until the doorbell differs from `rung`, or for that long. */
+void doorbell_wait(Header *recording, uint32_t rung, uint64_t ns);
