@@ -36,7 +36,7 @@ def build(source, *flags, compiler="gcc", name=None):
 
 
 def environment(folder, stages=None, **settings):
-    """For a run that writes its reports to `folder`. warmup=3 sets MIP_WARMUP; upper-case names stay as they are."""
+    """Reports go to `folder`. warmup=3 sets MIP_WARMUP; upper-case names stay as they are."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("MIP_")}
     variables |= {"LD_PRELOAD": str(LIBMIP), "MIP_OUTPUT": f"{folder}/"}
     settings |= {} if stages is None else {"stages": stages}

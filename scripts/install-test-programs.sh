@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Installs the real programs that tests/real and the benchmarks run: some 8 GB, in ~/.cache/mip.
+# Needs micromamba, for conda-forge's packages, and the environment that scripts/test.sh makes.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cache="${MIPTEST_CACHE:-$HOME/.cache/mip}"
+
+# conda NAME PACKAGE... makes the environment $cache/NAME, unless it is there with those packages.
+conda() {
+    local prefix="$cache/$1"
+    shift
+    [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ] || return 0
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+    echo "$*" >"$prefix/.packages"
+}
+
+command -v micromamba >/dev/null || {
+    echo "micromamba is missing; see https://mamba.readthedocs.io" >&2
+    exit 1
+}
+"$cache/venv/bin/pip" install --quiet -r tests/real/requirements.txt
+conda llama 'llama.cpp=9222=cpu*'
+conda onnxruntime python=3.11 'onnxruntime=*=*cpu' numpy

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs what the tests need, builds mip, and runs all tests but those on real programs.
+# Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+venv="${MIPTEST_CACHE:-$HOME/.cache/mip}/venv"
+
+scripts/install-packages.sh build test
+[ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet -r tests/requirements.txt
+
+cmake -S . -B build -DMIP_WERROR=ON --log-level=WARNING
+cmake --build build --parallel "$(nproc)" --target all unit-tests
+ctest --test-dir build --parallel "$(nproc)" --output-on-failure
+"$venv/bin/pytest" --ignore tests/real "$@"
