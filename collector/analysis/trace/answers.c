@@ -29,6 +29,7 @@ struct Answers {
     Study *studies;
     GArray **parts; /* Part: for each rank, and then for the job */
     Document *document;
+    Table *verdicts; /* for JSON alone, where the document has them as sentences */
 };
 
 static guint rank_count(const Answers *answers)
@@ -43,7 +44,8 @@ Answers *answers_new(const Traces *job, const Questions *questions)
     Answers *answers = g_new(Answers, 1);
     *answers = (Answers){job, g_new(Study, ranks), g_new(GArray *, ranks + 1),
                          ranks == 1 ? document_new("Analysis of %s", name)
-                                    : document_new("Analysis of %u ranks", ranks)};
+                                    : document_new("Analysis of %u ranks", ranks),
+                         table_new(VERDICT.key, VERDICT.columns)};
     for (guint i = 0; i < ranks; i++)
         answers->studies[i] = (Study){.timeline = traces_rank(job, i), .job = job, .questions = questions};
     for (guint i = 0; i <= ranks; i++)
@@ -58,6 +60,7 @@ void answers_free(Answers *answers)
     for (guint i = 0; i <= rank_count(answers); i++)
         g_array_unref(answers->parts[i]);
     document_free(answers->document);
+    table_free(answers->verdicts);
     g_free(answers->studies);
     g_free(answers->parts);
     g_free(answers);
@@ -114,10 +117,8 @@ static Part fill(const Analysis *analysis, Study *study, Table *table)
     return part;
 }
 
-static void add_analysis(Answers *answers, const Analysis *analysis)
+static void add_analysis(Answers *answers, const Analysis *analysis, Table *table)
 {
-    document_heading(answers->document, "%s", analysis->title);
-    Table *table = document_table(answers->document, analysis->key, analysis->columns);
     guint ranks = analysis->scope == PER_JOB ? 1 : rank_count(answers), empty = 0;
     /* A limit would show the first rank alone. */
     table->limit = ranks == 1 ? analysis->limit : 0;
@@ -128,9 +129,9 @@ static void add_analysis(Answers *answers, const Analysis *analysis)
         empty += part.why_none != NULL;
         why = why ?: part.why_none;
     }
-    if (empty == ranks)
-        document_note(answers->document, "None: %s.", why);
-    else if (empty)
+    if (why && empty == ranks)
+        document_note(answers->document, "%c%s.", g_ascii_toupper(why[0]), why + 1);
+    else if (why)
         document_note(answers->document, "None for %u rank%s: %s.", empty, plural(empty), why);
 }
 
@@ -253,10 +254,18 @@ static void add_verdicts(Answers *answers)
 
 const Document *answers_tables(Answers *answers, const GPtrArray *chosen)
 {
-    if (g_ptr_array_find((GPtrArray *)chosen, &VERDICT, NULL) && chosen->len > 1)
+    bool verdict_leads = chosen->len > 1 && g_ptr_array_find((GPtrArray *)chosen, &VERDICT, NULL);
+    if (verdict_leads) {
         add_verdicts(answers);
-    for (guint i = 0; i < chosen->len; i++)
-        add_analysis(answers, chosen->pdata[i]);
+        add_analysis(answers, &VERDICT, answers->verdicts);
+    }
+    for (guint i = 0; i < chosen->len; i++) {
+        const Analysis *analysis = chosen->pdata[i];
+        if (analysis == &VERDICT && verdict_leads)
+            continue;
+        document_heading(answers->document, "%s", analysis->title);
+        add_analysis(answers, analysis, document_table(answers->document, analysis->key, analysis->columns));
+    }
     add_caveats(answers);
     answers->document->write_json = write_json_by_rank;
     answers->document->json_data = answers;

@@ -27,9 +27,10 @@ static void add_tallies(Study *study, Table *table, Tally *tallies, bool typed)
     g_array_sort_with_data(names, largest_first, tallies);
     FOR_EACH (uint32_t, name, names) {
         const Tally *tally = &tallies[*name];
+        g_autofree char *label = typed ? kernel_label(timeline_text(t, *name)) : NULL;
         const Cell cells[] = {
             cell_number(t->rank),
-            cell_text(timeline_text(t, *name)),
+            cell_text(typed ? label : timeline_text(t, *name)),
             cell_number(tally->count),
             cell_us(tally->sum),
             cell_us(tally->sum / tally->count),
@@ -38,6 +39,7 @@ static void add_tallies(Study *study, Table *table, Tally *tallies, bool typed)
             cell_us(tally_deviation(tally)),
             cell_percent(tally->sum, total),
             cell_text(typed ? CLASS_NAMES[t->class_of_name[*name]] : NULL),
+            cell_text(timeline_text(t, *name)),
         };
         table_add_cells(table, cells, table->column_count);
     }
@@ -143,9 +145,9 @@ static const char *fill_annotated_work(Study *study, Table *table)
 }
 
 /* clang-format off */
-#define TALLY_COLUMNS(title, detail) \
+#define TALLY_COLUMNS(key, title, detail) \
     RANK_COLUMN, \
-    {"name", title, COLUMN_TEXT, 0}, \
+    {key, title, COLUMN_TEXT, 0}, \
     {"count", "Count", COLUMN_COUNT, 0}, \
     {"total_us", "Total", COLUMN_US, 0}, \
     {"mean_us", "Mean", COLUMN_US, 0}, \
@@ -155,13 +157,14 @@ static const char *fill_annotated_work(Study *study, Table *table)
 /* clang-format on */
 
 static const Column kernel_columns[] = {
-    TALLY_COLUMNS("Kernel", COLUMN_HIDDEN),
+    TALLY_COLUMNS("label", "Kernel", COLUMN_HIDDEN),
     {"share", "Share", COLUMN_PERCENT, 0},
     {"type", "Type", COLUMN_TEXT, COLUMN_HIDDEN},
+    {"name", "Full name", COLUMN_TEXT, COLUMN_HIDDEN},
     {0},
 };
 /* These nest, so a share of their total would mean nothing. */
-static const Column nested_columns[] = {TALLY_COLUMNS("Name", COLUMN_OPTIONAL), {0}};
+static const Column nested_columns[] = {TALLY_COLUMNS("name", "Name", COLUMN_OPTIONAL), {0}};
 
 const Analysis KERNELS = {"kernels", "Top kernels", kernel_columns, fill_kernels, 20, PER_RANK};
 const Analysis OTHER_WORK = {"other_work", "Other work on the GPU", kernel_columns, fill_other_work, 10,

@@ -170,7 +170,7 @@ static int largest_change_first(gconstpointer left, gconstpointer right)
 static void add_lines(Document *document, const Comparison *c)
 {
     static const Column columns[] = {
-        {"name", "Name", COLUMN_TEXT, 0},
+        {"label", "Name", COLUMN_TEXT, 0},
         {"side", "Side", COLUMN_TEXT, 0},
         {"status", "Calls", COLUMN_TEXT, COLUMN_OPTIONAL},
         {"before_count", "Count before", COLUMN_COUNT, COLUMN_HIDDEN},
@@ -180,6 +180,7 @@ static void add_lines(Document *document, const Comparison *c)
         {"after_us", "After", COLUMN_US, 0},
         {"diff_us", "Difference", COLUMN_US, COLUMN_HIDDEN},
         {"change_pct", "Change", COLUMN_CHANGE, 0},
+        {"name", "Full name", COLUMN_TEXT, COLUMN_HIDDEN},
         {0},
     };
     document_heading(document, "The largest changes");
@@ -187,12 +188,13 @@ static void add_lines(Document *document, const Comparison *c)
     table->limit = 15;
     for (guint i = 0; i < c->lines->len; i++) {
         const Line *line = c->lines->pdata[i];
-        table_add(table, cell_text(line->name), cell_text(SIDES[line->side]),
-                  cell_text(CHANGE_NAMES[change_of(line)]), cell_number(line->count[BEFORE]),
-                  cell_number(line->count[AFTER]), cell_number(line->count[AFTER] - line->count[BEFORE]),
-                  cell_us(line->time[BEFORE]), cell_us(line->time[AFTER]),
-                  cell_us(line->time[AFTER] - line->time[BEFORE]),
-                  cell_percent(line->time[AFTER] - line->time[BEFORE], line->time[BEFORE]));
+        g_autofree char *label = line->side == GPU ? kernel_label(line->name) : g_strdup(line->name);
+        table_add(
+            table, cell_text(label), cell_text(SIDES[line->side]), cell_text(CHANGE_NAMES[change_of(line)]),
+            cell_number(line->count[BEFORE]), cell_number(line->count[AFTER]),
+            cell_number(line->count[AFTER] - line->count[BEFORE]), cell_us(line->time[BEFORE]),
+            cell_us(line->time[AFTER]), cell_us(line->time[AFTER] - line->time[BEFORE]),
+            cell_percent(line->time[AFTER] - line->time[BEFORE], line->time[BEFORE]), cell_text(line->name));
     }
 }
 

@@ -88,13 +88,14 @@ static void add_counted_kernel(Study *study, Table *table, guint place, uint32_t
         g_string_prepend(g_string_prepend(chain, innermost ? "|" : ""), outermost);
         innermost = innermost ?: outermost;
     }
+    g_autofree char *label = kernel_label(event_name(t, range));
     guint end = count_up_to(t->counters, &(Counter){.event = range}, by_event), first = end;
     while (first > 0 && g_array_index(t->counters, Counter, first - 1).event == range)
         first--;
     for (guint i = first; i < end; i++) {
         const Counter *counter = &g_array_index(t->counters, Counter, i);
-        study_add(study, table, cell_number(place), cell_text(event_name(t, range)), cell_text(outermost),
-                  cell_text(innermost), cell_text(outermost ? chain->str : NULL),
+        study_add(study, table, cell_number(place), cell_text(label), cell_text(event_name(t, range)),
+                  cell_text(outermost), cell_text(innermost), cell_text(outermost ? chain->str : NULL),
                   cell_text(timeline_text(t, counter->name)), cell_number(counter->value));
     }
 }
@@ -118,7 +119,8 @@ static const char *fill_counted_kernels(Study *study, Table *table)
 static const Column counted_columns[] = {
     RANK_COLUMN,
     {"launch", "Launch", COLUMN_ID, 0},
-    {"name", "Kernel", COLUMN_TEXT, 0},
+    {"label", "Kernel", COLUMN_TEXT, 0},
+    {"name", "Full name", COLUMN_TEXT, COLUMN_HIDDEN},
     {"outermost", "Operator", COLUMN_TEXT, 0},
     {"innermost", "Innermost", COLUMN_TEXT, COLUMN_HIDDEN},
     {"operators", "Operators", COLUMN_TEXT, COLUMN_HIDDEN},

@@ -230,19 +230,23 @@ static const char *fill_critical_events(Study *study, Table *table)
             g_array_index(shares, Share, kept++) = *share;
     }
     g_array_sort(g_array_set_size(shares, kept), largest_first);
-    FOR_EACH (Share, share, shares)
-        study_add(study, table, cell_text(timeline_text(t, share->name)),
+    FOR_EACH (Share, share, shares) {
+        g_autofree char *label = kernel_label(timeline_text(t, share->name));
+        bool on_host = share->bucket == BUCKET_HOST || share->bucket == BUCKET_DATA_LOADING;
+        study_add(study, table, cell_text(on_host ? timeline_text(t, share->name) : label),
                   cell_text(BUCKET_NAMES[share->bucket]), cell_us(share->time),
-                  cell_percent(share->time, length));
+                  cell_percent(share->time, length), cell_text(timeline_text(t, share->name)));
+    }
     return path->missing;
 }
 
 static const Column event_columns[] = {
     RANK_COLUMN,
-    {"name", "Name", COLUMN_TEXT, 0},
+    {"label", "Name", COLUMN_TEXT, 0},
     {"bucket", "As", COLUMN_TEXT, 0},
     {"time_us", "On the path", COLUMN_US, 0},
     {"share", "Share", COLUMN_SHARE, 0},
+    {"name", "Full name", COLUMN_TEXT, COLUMN_HIDDEN},
     {0},
 };
 const Analysis CRITICAL_EVENTS = {

@@ -108,7 +108,8 @@ void graph_add_host(Graph *graph, Range window, const char *data_loading)
     EventKind least = t->from_mip ? EVENT_ANNOTATION : EVENT_OPERATOR;
     FOR_EACH (uint32_t, row, t->host)
         if (graph_window_holds(t, window, *row) &&
-            (t->kind[*row] >= least || (loads_data && loads_data[t->name[*row]])))
+            ((t->kind[*row] >= least && t->kind[*row] <= EVENT_GPU_CALL) ||
+             (loads_data && loads_data[t->name[*row]])))
             graph_add_event(graph, *row);
     join_lock_calls(graph);
 

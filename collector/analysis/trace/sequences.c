@@ -3,6 +3,8 @@
 
 #include "analysis/trace/analyses.h"
 
+enum { BRIEF_LENGTH = 120 };
+
 typedef struct {
     uint32_t root, event;
 } Member;
@@ -112,7 +114,10 @@ static Pattern *pattern_new(const Timeline *t, const GArray *names)
         g_autofree char *word = short_name(timeline_text(t, *name));
         const char *scope = first ? NULL : g_strrstr(word, "::");
         g_string_append_printf(text, "%s%s", first ? "" : "|", timeline_text(t, *name));
-        g_string_append_printf(brief, "%s%s", first ? "" : " > ", scope ? scope + 2 : word);
+        if (brief->len < BRIEF_LENGTH)
+            g_string_append_printf(brief, "%s%s", first ? "" : " > ", scope ? scope + 2 : word);
+        else if (name + 1 == name_end)
+            g_string_append(brief, " > …");
     }
     Pattern pattern = {g_string_free(text, FALSE), g_string_free(brief, FALSE), .kernels = names->len - 1};
     return g_memdup2(&pattern, sizeof pattern);

@@ -79,6 +79,10 @@ uint32_t *enclosing_events(const Timeline *timeline, Enclosure enclosure);
 /* Without return type, template arguments and parameters; copies keep theirs. The caller frees it. */
 char *short_name(const char *name);
 
+/* A kernel's name for a line of a table: without return type, parameters and namespaces, but with the start
+ * of its template arguments, which tell PyTorch's kernels apart. The caller frees it. */
+char *kernel_label(const char *name);
+
 typedef struct {
     double count, sum, min, max, mean, squares;
 } Tally;

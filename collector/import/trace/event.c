@@ -72,10 +72,11 @@ struct EventBuilder {
 
 Field field_of_key(const char *key, size_t length, bool in_args)
 {
-    Field last = in_args ? FIELD_AWAITED_RECORD : FIELD_ARGS;
-    for (Field field = in_args ? FIELD_STREAM : FIELD_PHASE; field <= last; field++)
-        if (KEYS[field].length == length && KEYS[field].text[0] == key[0] &&
-            memcmp(KEYS[field].text, key, length) == 0)
+    /* Unrolled, this is a few comparisons of constants; it runs for every key of every event. */
+#pragma GCC unroll 16
+    for (Field field = 0; field < FIELD_NONE; field++)
+        if ((field > FIELD_ARGS) == in_args && KEYS[field].length == length &&
+            memcmp(KEYS[field].text, key, KEYS[field].length) == 0)
             return field;
     return FIELD_NONE;
 }
@@ -130,7 +131,11 @@ void event_begin(EventBuilder *b)
 void event_set(EventBuilder *b, Field field, const char *text, size_t length)
 {
     b->present |= 1U << field;
-    g_string_append_len(g_string_truncate(b->values[field], 0), text, (gssize)length);
+    GString *value = b->values[field];
+    if (length >= value->allocated_len)
+        g_string_set_size(value, length);
+    memcpy(value->str, text, length);
+    value->str[length] = '\0';
 }
 
 bool event_has(const EventBuilder *b, Field field)
