@@ -14,7 +14,8 @@ static bool begins_with(const char *text, const char *prefix)
 static bool is_for_collector(const char *setting)
 {
     static const char *const prefixes[] = {
-        "MIP_", "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "PMIX_RANK=", "SLURM_PROCID=", "TORCH_TRACE="};
+        "MIP_",       "RANK=",         "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
+        "PMIX_RANK=", "SLURM_PROCID=", "TORCH_TRACE=",          "TORCH_DTRACE="};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (begins_with(setting, prefixes[i]))
             return true;

@@ -11,6 +11,7 @@
 #include "compile/reading.h"
 #include "compile/summary.h"
 #include "render/output.h"
+#include "report/report.h"
 
 extern const Command compile_command;
 
@@ -77,17 +78,22 @@ static bool picks_tables(const Output *output)
     return output->table || output->columns || output->sort || output->top;
 }
 
-static bool print_findings(const Job *job, Output *output, GError **error)
+/* Takes `summary`. */
+static bool print_summary(cJSON *summary, Output *output, GError **error)
 {
-    if (!compile_read_logs(job->model, job->paths, NULL, NULL, error))
-        return false;
     g_autoptr(Document) document = document_new("torch.compile report");
-    document->json = compile_summary(job->model);
+    document->json = summary;
     /* A CSV file holds one table, and which comes first must not depend on what went wrong. */
     if (output->format == FORMAT_CSV && !output->table)
         output->table = g_strdup("compiles");
     compile_findings(document, document->json, output->table || output->format == FORMAT_JSON);
     return output_emit(output, document, error);
+}
+
+static bool print_findings(const Job *job, Output *output, GError **error)
+{
+    return compile_read_logs(job->model, job->paths, NULL, NULL, error) &&
+           print_summary(compile_summary(job->model), output, error);
 }
 
 static bool report_damage(const CompileModel *model, bool strict, GError **error)
@@ -127,6 +133,25 @@ static bool check_flags(const Flags *flags, Output *output, GError **error)
     return true;
 }
 
+static bool print_recorded(const char *path, const Flags *flags, Output *output, GError **error)
+{
+    if (flags->redact || flags->jsonl || flags->strict || flags->open || names_folder(output->path))
+        return fail_usage(error,
+                          "%s holds a summary alone; for --redact, --jsonl, --strict, --open or -o DIR/, "
+                          "record with TORCH_TRACE=DIR and name that folder",
+                          path);
+    g_autoptr(Report) report = report_load(path, error);
+    if (!report)
+        return false;
+    if (!cJSON_IsObject(member(report->extra, "compile")))
+        return fail(error, "%s holds no compiles; record with MIP_TORCH=compile", path);
+    if (!print_summary(cJSON_DetachItemFromObjectCaseSensitive(report->extra, "compile"), output, error))
+        return false;
+    if (output->path)
+        warn("%s contains lines of the model's source code, and paths", output->path);
+    return true;
+}
+
 static bool produce(const GPtrArray *paths, const Flags *flags, Output *output, GError **error)
 {
     g_autoptr(CompileModel) model = compile_model_new();
@@ -162,6 +187,11 @@ static int run(int argc, char **argv, GError **error)
     if (argc < 2)
         return fail_usage(error,
                           "name a log, or the folder that TORCH_TRACE named; see `mip compile --help`");
+
+    if (!output_spares(&output, argv + 1, argc - 1, error))
+        return EXIT_BAD_USAGE;
+    if (argc == 2 && g_str_has_suffix(argv[1], ".json"))
+        return print_recorded(argv[1], &flags, &output, error) ? 0 : EXIT_BAD_INPUT;
 
     LogPick pick = flags.latest ? PICK_LATEST : flags.all_ranks ? PICK_ALL_RANKS : PICK_NEWEST_RUN;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);

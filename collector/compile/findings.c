@@ -112,12 +112,32 @@ static const Column compile_columns[] = {
     {0},
 };
 
-static const struct {
+static const Column stall_columns[] = {
+    {"id", "Id", COLUMN_TEXT, 0},
+    {"function", "Function", COLUMN_TEXT, 0},
+    {"kind", "Kind", COLUMN_TEXT, COLUMN_OPTIONAL},
+    {"seconds", "Time", COLUMN_SECONDS, 0},
+    {"stage", "Stalled", COLUMN_TEXT, 0},
+    {"call", "Call", COLUMN_COUNT, 0},
+    {"guard", "Guard that failed", COLUMN_PROSE, COLUMN_SPARSE},
+    {"request", "Top-level stage", COLUMN_TEXT, COLUMN_HIDDEN},
+    {"calls_open", "Calls open", COLUMN_COUNT, COLUMN_HIDDEN},
+    {"start_ms", "At", COLUMN_MS, COLUMN_HIDDEN},
+    {"pid", "Process", COLUMN_ID, COLUMN_HIDDEN},
+    {0},
+};
+
+typedef struct {
     const char *key, *heading;
     const Column *columns;
     const char *noun; /* for the verdict, if a row is something to fix */
     const char *note;
-} sections[] = {
+} Section;
+
+static const Section stalls = {"stalls", "Who waited for each compile", stall_columns, NULL,
+                               "Call numbers are those of the top-level stage."};
+
+static const Section sections[] = {
     {"graph_breaks", "Graph breaks", break_columns, "graph break", NULL},
     {"recompiles", "Recompiles", recompile_columns, "recompiled function",
      "The guard is that of each function's costliest recompile."},
@@ -138,7 +158,9 @@ enum { ROWS_SHOWN = 20, CELL_CHARACTERS = 300 };
 /* A failure's reason can run to pages, which are for the JSON and the compile's own page. */
 static char *excerpt(const char *text)
 {
-    g_autofree char *start = g_utf8_make_valid(text, (gssize)strnlen(text, 4UL * CELL_CHARACTERS + 4));
+    const char *explanation = strstr(text, "\n  Explanation: ");
+    size_t length = explanation ? (size_t)(explanation - text) : strlen(text);
+    g_autofree char *start = g_utf8_make_valid(text, (gssize)MIN(length, 4UL * CELL_CHARACTERS + 4));
     if (g_utf8_strlen(start, -1) <= CELL_CHARACTERS)
         return g_steal_pointer(&start);
     *g_utf8_offset_to_pointer(start, CELL_CHARACTERS) = '\0';
@@ -168,7 +190,7 @@ static const cJSON *first_row(const cJSON *summary, const char *key)
     return cJSON_IsArray(rows) ? rows->child : NULL;
 }
 
-static void add_verdict(Document *document, const cJSON *summary)
+static void add_verdict(Document *document, BlockType type, const cJSON *summary)
 {
     int compiles = 0, unfinished = 0;
     for (const cJSON *row = first_row(summary, "compiles"); row; row = row->next, compiles++)
@@ -193,8 +215,8 @@ static void add_verdict(Document *document, const cJSON *summary)
             g_string_append_printf(verdict, "%s%d %s%s", problems++ ? ", " : ". To fix: ", count,
                                    sections[i].noun, plural(count));
     }
-    document_verdict(document, "%s.%s", verdict->str,
-                     compiles && !problems ? " No graph breaks, recompiles or failures." : "");
+    document_add(document, type, "%s.%s", verdict->str,
+                 compiles && !problems ? " No graph breaks, recompiles or failures." : "");
 }
 
 static void add_sources(Document *document, const cJSON *summary)
@@ -208,23 +230,47 @@ static void add_sources(Document *document, const cJSON *summary)
                       version ? version : "");
 }
 
-void compile_findings(Document *document, const cJSON *summary, bool every_table)
+static void add_damage(Document *document, const cJSON *summary)
 {
-    add_verdict(document, summary);
     for (const cJSON *log = first_row(summary, "logs"); log; log = log->next)
         if (member_text(log, "damage"))
             document_note(document, "Damaged, so figures may be short: %s.", member_text(log, "damage"));
+}
+
+static void add_table(Document *document, const cJSON *summary, const Section *section)
+{
+    Table *table = document_table(document, section->key, section->columns);
+    table->limit = ROWS_SHOWN;
+    for (const cJSON *row = first_row(summary, section->key); row; row = row->next)
+        add_table_row(table, row);
+    if (section->note)
+        document_note(document, "%s", section->note);
+}
+
+void compile_findings(Document *document, const cJSON *summary, bool every_table)
+{
+    add_verdict(document, BLOCK_VERDICT, summary);
+    add_damage(document, summary);
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
-        const cJSON *row = first_row(summary, sections[i].key);
-        if (!row && !every_table)
+        if (!first_row(summary, sections[i].key) && !every_table)
             continue;
         document_heading(document, "%s", sections[i].heading);
-        Table *table = document_table(document, sections[i].key, sections[i].columns);
-        table->limit = ROWS_SHOWN;
-        for (; row; row = row->next)
-            add_table_row(table, row);
-        if (sections[i].note)
-            document_note(document, "%s", sections[i].note);
+        add_table(document, summary, &sections[i]);
+    }
+    if (first_row(summary, stalls.key)) {
+        document_heading(document, "%s", stalls.heading);
+        add_table(document, summary, &stalls);
     }
     add_sources(document, summary);
+}
+
+void compile_findings_in_brief(Document *document, const cJSON *summary)
+{
+    document_heading(document, "torch.compile");
+    add_verdict(document, BLOCK_PARAGRAPH, summary);
+    add_damage(document, summary);
+    if (!first_row(summary, stalls.key))
+        return;
+    add_table(document, summary, &stalls);
+    document_note(document, "For breaks, caches and phases, give the report's file to `mip compile`.");
 }

@@ -172,9 +172,11 @@ const char *compile_status(const Compile *compile)
         return "missing";
     if (compile->fail_type)
         return "error";
+    if (compile->breaks && !compile->restarts) /* a data-dependent branch */
+        return "break";
     if (!(compile->ops > 0))
         return "empty";
-    return compile->breaks || compile->restarts ? "break" : "ok";
+    return compile->restarts ? "break" : "ok";
 }
 
 bool record_is_artifact(const Record *record)

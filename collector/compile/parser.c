@@ -128,39 +128,50 @@ static void emit(LogParser *parser)
     drop_open(parser);
 }
 
-static void close_payload(LogParser *parser)
+static void emit_if_whole(LogParser *parser)
 {
     Record *record = &parser->open;
     if (!record->envelope)
         return;
     g_checksum_reset(parser->checksum);
     g_checksum_update(parser->checksum, (const guchar *)parser->payload->str, (gssize)parser->payload->len);
-    if (strcmp(g_checksum_get_string(parser->checksum), member_text(record->envelope, "has_payload")) != 0) {
-        count(parser, parser->at_end ? DAMAGE_CUT_OFF : DAMAGE_BAD_CHECKSUM, record->line);
-        drop_open(parser);
+    if (strcmp(g_checksum_get_string(parser->checksum), member_text(record->envelope, "has_payload")) != 0)
         return;
-    }
     record->payload = parser->payload->str;
     record->payload_length = parser->payload->len;
     emit(parser);
 }
 
-/* Where the envelope starts in `V1225 11:15:09.320000 11828 torch/x.py:5098] {`, or NULL. */
-static const char *skip_prefix(const char *line, const char *end, gint64 *pid)
+static void close_payload(LogParser *parser)
+{
+    emit_if_whole(parser);
+    if (parser->open.envelope)
+        count(parser, parser->at_end ? DAMAGE_CUT_OFF : DAMAGE_BAD_CHECKSUM, parser->open.line);
+    drop_open(parser);
+}
+
+gint64 log_prefix_pid(const char *bytes, size_t length)
 {
     static const char shape[] = "0000 00:00:00.000000 ";
-    if (end - line <= (ptrdiff_t)sizeof shape || !*line || !strchr("VIWEC", *line))
-        return NULL;
-    const char *at = line + 1;
+    if (length <= sizeof shape || !*bytes || !strchr("VIWEC", *bytes))
+        return 0;
+    const char *at = bytes + 1, *end = bytes + length;
     for (const char *wanted = shape; *wanted; wanted++, at++)
         if (*wanted == '0' ? !g_ascii_isdigit(*at) : *at != *wanted)
-            return NULL;
+            return 0;
     while (at < end && *at == ' ')
         at++;
-    const char *digits = at;
-    for (*pid = 0; at < end && g_ascii_isdigit(*at) && at - digits < 18; at++)
-        *pid = *pid * 10 + (*at - '0');
-    const char *bracket = at > digits ? memmem(at, (size_t)(end - at), "] ", 2) : NULL;
+    gint64 pid = 0;
+    for (int digits = 0; at < end && g_ascii_isdigit(*at) && digits < 18; at++, digits++)
+        pid = pid * 10 + (*at - '0');
+    return at < end && *at == ' ' ? pid : 0;
+}
+
+/* Where the envelope starts in `V1225 11:15:09.320000 11828 torch/x.py:5098] {`, or NULL. */
+static const char *skip_prefix(const char *line, size_t length, gint64 *pid)
+{
+    *pid = log_prefix_pid(line, length);
+    const char *bracket = *pid ? memmem(line, length, "] ", 2) : NULL;
     return bracket ? bracket + 2 : NULL;
 }
 
@@ -233,7 +244,7 @@ static void take_line(LogParser *parser, const char *line, size_t length, bool u
         return;
     }
     gint64 pid;
-    const char *json = skip_prefix(line, line + length, &pid);
+    const char *json = skip_prefix(line, length, &pid);
     /* A stray line leaves the record open: its checksum will tell whether it was harmed. */
     if (json || unended)
         close_payload(parser);
@@ -280,6 +291,12 @@ void log_parser_feed(LogParser *parser, const char *bytes, size_t length)
         }
     }
     keep_partial(parser, bytes, (size_t)(end - bytes));
+}
+
+void log_parser_settle(LogParser *parser)
+{
+    if (parser->payload_begun)
+        emit_if_whole(parser);
 }
 
 void log_parser_finish(LogParser *parser, bool cut_off)

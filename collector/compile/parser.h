@@ -31,5 +31,10 @@ void log_parser_free(LogParser *parser);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogParser, log_parser_free)
 
 void log_parser_feed(LogParser *parser, const char *bytes, size_t length);
+/* For a log that is still being written: passes on the last record now, if its checksum says it is whole. */
+void log_parser_settle(LogParser *parser);
 /* `cut_off` says that more was to come, whatever the last bytes look like. */
 void log_parser_finish(LogParser *parser, bool cut_off);
+
+/* The pid in the prefix that `bytes` begin with, or 0. */
+gint64 log_prefix_pid(const char *bytes, size_t length);

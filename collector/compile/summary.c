@@ -302,6 +302,25 @@ static void add_phases(const CompileModel *model, cJSON *rows)
     }
 }
 
+void compile_describe_stall(const Stall *stall, cJSON *row)
+{
+    static const char *const kinds[PHASES] = {[PHASE_FRAME] = "compile",
+                                              [PHASE_BACKWARD] = "backward compile",
+                                              [PHASE_AUTOTUNE] = "autotuning",
+                                              [PHASE_CUDA_GRAPH] = "CUDA graph recording"};
+    const Compile *compile = stall->compile;
+    bool again = stall->phase == PHASE_FRAME && compile->id.compile > 0;
+    add_identity(row, compile);
+    add_number(row, "pid", (double)compile->process->pid);
+    add_text(row, "kind",
+             !again               ? kinds[stall->phase]
+             : compile->hit_limit ? "refused recompile"
+                                  : "recompile");
+    add_number(row, "seconds", stall->seconds);
+    if (again)
+        add_guard(row, compile);
+}
+
 cJSON *compile_summary(const CompileModel *model)
 {
     static const struct {

@@ -6,6 +6,9 @@
 /* The caller owns the result. */
 cJSON *compile_summary(const CompileModel *model);
 
+/* Adds to `row` what the stall was, and how long. */
+void compile_describe_stall(const Stall *stall, cJSON *row);
+
 /* The model's graph breaks, in the order of the summary's. The caller unrefs the array. */
 GPtrArray *compile_breaks_by_count(const CompileModel *model);
 

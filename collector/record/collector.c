@@ -227,7 +227,8 @@ static void answer_requests(Collector *collector)
 static void report_if_due(Collector *collector, Process *process, bool at_once)
 {
     /* A publisher that is behind is not given more. */
-    if (process->ended || !process->setup || !process->replay.calls_begun ||
+    if (process->ended || !process->setup ||
+        !(process->replay.calls_begun || process->replay.frames.compiles) ||
         (!at_once && (collector->clock.ns < process->report_due || publisher_is_busy(collector->publisher))))
         return;
     process_set_up(process, process->setup, collector->clock.ns);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "record/compile_capture.h"
+
 void frames_init(Frames *frames, const Store *store)
 {
     *frames = (Frames){.threads = g_hash_table_new(NULL, NULL), .parked = g_hash_table_new(NULL, NULL)};
@@ -116,6 +118,8 @@ static void count_time(Frames *frames, Thread *thread, Frame *frame, uint64_t ns
     figures->total += ns;
     figures->suspended += MIN(frame->suspended, ns);
     histogram_add(&figures->durations, ns);
+    if (ns >= LONG_CALL_NS && frames->compiles)
+        compile_capture_call(frames->compiles, thread, frame);
     if (node->level == 1) {
         FinishedCall call = {frame->start, ns, frame->self, thread->tid};
         breakdown_end(&frame->breakdown, &frames->tree, node, &call, frames->now);
@@ -277,6 +281,8 @@ static void restart(Frame *frame, uint64_t now)
 void frames_reset(Frames *frames)
 {
     tree_reset(&frames->tree, frames->now);
+    if (frames->compiles)
+        follower_add_call(frames->compiles, NULL);
     frames->threads_recorded = frames->forgotten = 0;
     GHashTableIter all;
     g_hash_table_iter_init(&all, frames->threads);

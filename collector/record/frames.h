@@ -4,6 +4,7 @@
  * coroutine is suspended. Which it was shows only later, when the call either ends or never does. */
 #pragma once
 
+#include "record/compile_watch.h"
 #include "record/slowest.h"
 
 enum { PARKED_LIMIT = 65536, OPEN_LIMIT = 1 << 20 };
@@ -49,6 +50,7 @@ typedef struct {
     uint64_t now; /* of the latest event on any thread */
     uint64_t open_count, threads_recorded;
     uint64_t forgotten; /* parked calls that were given up to make room */
+    Follower *compiles; /* with MIP_TORCH=compile; else NULL */
 } Frames;
 
 void frames_init(Frames *frames, const Store *store);

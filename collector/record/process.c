@@ -47,6 +47,7 @@ void process_free(Process *process)
 {
     Store *store = process->rings.store;
     rings_clear(&process->rings);
+    g_clear_pointer(&process->replay.frames.compiles, follower_unref);
     replay_clear(&process->replay);
     watch_close(&process->watch);
     store_release(store, process->chunk);
@@ -58,6 +59,9 @@ void process_free(Process *process)
 void process_set_up(Process *process, const Setup *setup, uint64_t now)
 {
     process->setup = setup;
+    if (setup->compile_watch && !process->replay.frames.compiles)
+        process->replay.frames.compiles =
+            compile_watch_follow(setup->compile_watch, process->pid, process->started);
     process->replay.warmup = setup->settings->warmup;
     double interval = MIN(setup->settings->interval, 1e9);
     process->report_due = interval > 0 ? now + (uint64_t)(interval * 1e9) : UINT64_MAX;
@@ -159,6 +163,7 @@ Snapshot *process_snapshot(Process *process, const Clock *clock)
         .ticks = clock->ticks,
         .is_final = process->ended != NULL,
         .is_root = process->is_root,
+        .compiles = follower_ref(process->replay.frames.compiles),
     };
     uint32_t outcome_count = process->block->outcome_count;
     g_array_append_vals(snapshot->outcomes, process->block->outcomes, MIN(outcome_count, OUTCOME_LIMIT));
@@ -170,6 +175,7 @@ Snapshot *process_snapshot(Process *process, const Clock *clock)
 void snapshot_free(Snapshot *snapshot)
 {
     report_free(snapshot->report);
+    g_clear_pointer(&snapshot->compiles, follower_unref);
     g_array_unref(snapshot->outcomes);
     g_hash_table_unref(snapshot->site_calls);
     g_free(snapshot);

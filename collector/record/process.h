@@ -43,7 +43,8 @@ typedef struct {
     GHashTable *site_calls;
     uint64_t ticks; /* the library's clock at that moment */
     bool is_final, is_root;
-    bool is_wanted; /* the program asked for it, so it is written even if empty */
+    bool is_wanted;     /* the program asked for it, so it is written even if empty */
+    Follower *compiles; /* or NULL */
 } Snapshot;
 
 /* Takes over a block's chunk, which is held. */

@@ -104,7 +104,8 @@ static void publish(Publisher *publisher, Snapshot *snapshot)
     hook_rows_add_matched(report, publisher->planner, snapshot->outcomes, snapshot->site_calls);
     misses_add(&publisher->misses, report);
     g_hash_table_add(publisher->selections, (void *)snapshot->setup->selection);
-    if (report->stages->len || report->dropped_calls || snapshot->is_wanted ||
+    bool has_compiles = snapshot->compiles && follower_fill_report(snapshot->compiles, report);
+    if (report->stages->len || report->dropped_calls || has_compiles || snapshot->is_wanted ||
         g_hash_table_contains(publisher->by_serial, GUINT_TO_POINTER(snapshot->serial)))
         write_report(publisher, snapshot);
     else if (snapshot->is_final && !publisher->published->len)

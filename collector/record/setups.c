@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "record/compile_capture.h"
 #include "record/destination.h"
 
 /* What `mip recover` reads: the starting folder, then the settings, NUL-separated. */
@@ -36,6 +37,7 @@ void setups_init(Setups *setups, Store *store, const char *folder)
             g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, setup_free),
         .by_welcome = g_hash_table_new(NULL, NULL),
         .selections = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)selection_free),
+        .compile_watches = compile_watches_new(),
         .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
 }
@@ -46,6 +48,7 @@ void setups_clear(Setups *setups)
     g_hash_table_unref(setups->by_content);
     g_hash_table_unref(setups->selections);
     g_hash_table_unref(setups->said);
+    g_hash_table_unref(setups->compile_watches);
     g_free(setups->folder);
 }
 
@@ -80,8 +83,9 @@ static uint32_t add_list(Store *store, GString *list)
     return offset;
 }
 
-static uint32_t write_welcome(Store *store, const Setup *setup)
+static uint32_t write_welcome(Setups *setups, Setup *setup)
 {
+    Store *store = setups->store;
     GString *python_patterns = g_string_new(NULL), *environment = g_string_new(NULL);
     for (unsigned i = 0; i < setup->selection->patterns->len; i++) {
         const Pattern *pattern = setup->selection->patterns->pdata[i];
@@ -89,6 +93,8 @@ static uint32_t write_welcome(Store *store, const Setup *setup)
             g_string_append_printf(python_patterns, "%s=%s%s%c", pattern->label ? pattern->label : "",
                                    pattern->excludes ? "!" : "", pattern->name, '\0');
     }
+    setup->compile_watch =
+        compile_capture_prepare(setups->compile_watches, setup->settings, setups->folder, environment);
     Welcome welcome = {
         .cuda = setup->settings->cuda,
         .torch = setup->settings->torch,
@@ -138,7 +144,7 @@ const Setup *setups_welcome(Setups *setups, uint32_t serial, GString *warnings)
 
     setup = add_setup(setups, content, 0, setups->folder);
     g_autoptr(GError) error = NULL;
-    if (destination_check(setup->output, &error) && !(setup->welcome = write_welcome(setups->store, setup)))
+    if (destination_check(setup->output, &error) && !(setup->welcome = write_welcome(setups, setup)))
         fail(&error, "the recording's folder, %s, is full", setups->store->folder);
     if (error) {
         g_ptr_array_add(setup->settings->warnings,

@@ -4,6 +4,7 @@
 
 #include "plan/selection.h"
 #include "plan/settings.h"
+#include "record/compile_watch.h"
 #include "record/store.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     const Selection *selection;
     char *output;     /* an absolute file name, with its % fields */
     uint32_t welcome; /* its offset in the plans; 0 if a process with these settings cannot be profiled */
+    CompileWatch *compile_watch; /* or NULL */
 } Setup;
 
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
     GHashTable *by_content, *by_welcome;
     GHashTable *selections; /* by their entries */
     GHashTable *said;       /* each warning is given once in a tree */
+    GHashTable *compile_watches;
 } Setups;
 
 void setups_init(Setups *setups, Store *store, const char *folder);

@@ -8,6 +8,7 @@ void section_spread(Document *document, const Report *report, unsigned show);
 void section_slowest(Document *document, const Report *report, unsigned show);
 void section_histograms(Document *document, const Report *report, unsigned show);
 void section_cuda(Document *document, const Report *report, unsigned show);
+void section_compile(Document *document, const Report *report, unsigned show);
 void section_misses(Document *document, const Report *report, unsigned show);
 void section_hooks(Document *document, const Report *report, unsigned show);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "report/compile_advice.h"
 #include "report/spread.h"
 #include "report/stage_kind.h"
 
@@ -136,6 +137,9 @@ static const SlowChild *most_delayed(const GArray *children, double least_ms)
 
 char *slow_call_cause(const SlowCall *call)
 {
+    char *compiling = slow_call_compile_cause(call);
+    if (compiling)
+        return compiling;
     const SlowChild *child = most_delayed(call->children, call->self_ms - call->usual_self_ms);
     if (child)
         return g_strdup_printf("%s took %s in %s call%s, against a usual %s", child->label, TIME(child->ms),
@@ -278,6 +282,7 @@ typedef struct {
 static const Rule rules[] = {
     {.whole = nothing_recorded},
     {.whole = slowest_step},
+    {.whole = advise_on_compiles},
     {.whole = straggler},
     {.whole = preparing_dominates},
     {.picks = has_tail, .speak = tail},

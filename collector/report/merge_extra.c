@@ -10,7 +10,7 @@ typedef enum { MERGE_SUM, MERGE_MIN, MERGE_MAX, MERGE_MEAN, MERGE_ROWS } MergeKi
 typedef struct {
     const char *path;
     MergeKind kind;
-    const char *by; /* the key that names a row, or the sum that weighs a mean */
+    const char *by; /* the key that names a row ("" keeps all rows apart), or the sum that weighs a mean */
 } Rule;
 
 static const Rule rules[] = {
@@ -25,6 +25,18 @@ static const Rule rules[] = {
     {"cuda.kernels.mean_ms", MERGE_MEAN, "launches"},
     {"cuda.kernels.min_ms", MERGE_MIN, NULL},
     {"cuda.kernels.max_ms", MERGE_MAX, NULL},
+    {"compile.seconds", MERGE_SUM, NULL},
+    {"compile.compiles", MERGE_ROWS, ""},
+    {"compile.stalls", MERGE_ROWS, ""},
+    {"compile.graph_breaks", MERGE_ROWS, ""},
+    {"compile.recompiles", MERGE_ROWS, ""},
+    {"compile.recompile_limits", MERGE_ROWS, ""},
+    {"compile.failures", MERGE_ROWS, ""},
+    {"compile.export_problems", MERGE_ROWS, ""},
+    {"compile.caches", MERGE_ROWS, ""},
+    {"compile.logs", MERGE_ROWS, ""},
+    {"compile.phases", MERGE_ROWS, "phase"},
+    {"compile.phases.seconds", MERGE_SUM, NULL},
 };
 
 static const Rule *find_rule(const char *path)

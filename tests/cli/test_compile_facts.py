@@ -171,3 +171,16 @@ def test_long_integers_keep_every_digit(tmp_path):
     body = {'a"1': "-2\\", "small": [-1.5e-7, 3], "ns": 1798203741928603611, "below": -(2**70) - 1}
     (row,) = records_of(save(tmp_path / "a.log", record("novel", body)))
     assert row["metadata"] == body
+
+
+def test_a_branch_before_any_operator_is_still_a_break(tmp_path):
+    branch = artifact(
+        "dynamo_graph_break_reason", "Graph break in user code at m.py:2\nGraph Break Reason: if"
+    )
+    log = compiled(inside=branch, metrics={"graph_op_count": 0}) + compiled(
+        id=(1, 0), metrics={"graph_op_count": 0}
+    )
+    assert [row["status"] for row in summary_of(save(tmp_path / "a.log", log))["compiles"]] == [
+        "break",
+        "empty",
+    ]
