@@ -50,6 +50,7 @@ def test_the_verdict_and_advice_come_before_the_charts(show):
         "Latency",
         "Slowest calls",
     ]
+    assert page.locator("nav a").all_inner_texts() == page.locator("h2").all_inner_texts()
     assert page.locator(".histogram").count() == 5
     slow, usual = (bar.bounding_box()["width"] for bar in page.locator(".stack div:first-child").all())
     assert slow / usual == pytest.approx(11.9 / 4.0, rel=0.01)

@@ -21,3 +21,11 @@ const charts = { table: drawTable, histograms: drawHistograms, slowest: drawSlow
 for (const data of document.querySelectorAll("script[data-chart]")) {
   data.replaceWith(charts[data.dataset.chart](JSON.parse(data.textContent)));
 }
+
+// A long page gets a line of links to its sections.
+const headings = [...document.querySelectorAll("h2")];
+if (headings.length > 8) {
+  headings.forEach((heading, index) => (heading.id = `section-${index + 1}`));
+  const links = headings.map((heading) => el("a", { href: `#${heading.id}` }, heading.textContent));
+  headings[0].before(el("nav.note", {}, ...links));
+}
