@@ -40,6 +40,11 @@ static const Option options[] = {
     {"MIP_TORCH", TYPE_FLAGS, FIELD(torch), .fallback = "", .choices = "modules, meter, compile"},
     {"MIP_CLOCK", TYPE_CHOICE, FIELD(clock), .fallback = "auto", .choices = "auto, monotonic"},
     {"MIP_QUIET", TYPE_SWITCH, FIELD(quiet), .fallback = "0"},
+    {"MIP_UNITS", TYPE_TEXT, FIELD(display.units), .fallback = ""},
+    {"MIP_DEPTH", TYPE_TEXT, FIELD(display.depth), .fallback = ""},
+    {"MIP_FOLD", TYPE_TEXT, FIELD(display.fold), .fallback = ""},
+    {"MIP_COLUMNS", TYPE_TEXT, FIELD(display.columns), .fallback = ""},
+    {"MIP_COLOR", TYPE_TEXT, FIELD(display.color), .fallback = ""},
     {"MIP_CONFIG", TYPE_ELSEWHERE, .fallback = ""},
     {SESSION_VARIABLE, TYPE_ELSEWHERE, .fallback = ""},
 };

@@ -15,6 +15,9 @@ typedef struct {
     unsigned torch; /* TORCH_ flags */
     unsigned clock; /* a ClockChoice */
     bool quiet;
+    struct {
+        char *units, *depth, *fold, *columns, *color; /* as their flags take them; empty when not set */
+    } display;
     int rank; /* from the launcher's variables; -1 for none */
 
     char **environment;  /* what these were read from */

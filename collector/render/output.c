@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "plan/settings.h"
 #include "render/formats.h"
 
 static const struct {
@@ -69,11 +71,11 @@ static bool parse_format(const Output *output, Format *format, GError **error)
                       output->path);
 }
 
-static bool parse_count(const char *flag, const char *text, int *count, GError **error)
+static bool parse_count(const char *name, const char *text, int *count, GError **error)
 {
-    gint64 value = -1;
-    if (text && !g_ascii_string_to_signed(text, 10, 0, G_MAXINT, &value, NULL))
-        return fail_usage(error, "%s takes a whole number from 0, not '%s'", flag, text);
+    gint64 value;
+    if (!g_ascii_string_to_signed(text, 10, 0, G_MAXINT, &value, NULL))
+        return fail_usage(error, "%s takes a whole number from 0, not '%s'", name, text);
     *count = (int)value;
     return true;
 }
@@ -81,48 +83,97 @@ static bool parse_count(const char *flag, const char *text, int *count, GError *
 bool output_parse_percent(const char *flag, const char *text, double *percent, GError **error)
 {
     char *end;
-    *percent = g_ascii_strtod(text, &end);
-    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(*percent) || *percent < 0)
+    double value = g_ascii_strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(value) || value < 0)
         return fail_usage(error, "%s takes a percentage such as 10%%, not '%s'", flag, text);
+    *percent = value;
     return true;
 }
 
-static bool parse_units(const char *text, const Unit **unit, GError **error)
+static bool parse_depth(const char *name, const char *text, ViewOptions *options, GError **error)
 {
-    return !text || strcmp(text, "auto") == 0 || (*unit = units_time_unit(text)) ||
-           fail_usage(error, "--units takes auto, ns, us, ms or s, not '%s'", text);
+    return parse_count(name, text, &options->depth, error);
 }
 
-static bool parse_color(const char *text, ColorChoice *color, GError **error)
+static bool parse_fold(const char *name, const char *text, ViewOptions *options, GError **error)
+{
+    return output_parse_percent(name, text, &options->fold, error);
+}
+
+static bool parse_units(const char *name, const char *text, ViewOptions *options, GError **error)
+{
+    options->time_unit = units_time_unit(text);
+    return options->time_unit || strcmp(text, "auto") == 0 ||
+           fail_usage(error, "%s takes auto, ns, us, ms or s, not '%s'", name, text);
+}
+
+static bool parse_color(const char *name, const char *text, ViewOptions *options, GError **error)
 {
     static const char *const names[] = {
         [COLOR_AUTO] = "auto", [COLOR_ALWAYS] = "always", [COLOR_NEVER] = "never"};
-    for (*color = 0; *color < G_N_ELEMENTS(names); ++*color)
-        if (!text || strcmp(text, names[*color]) == 0)
+    for (ColorChoice color = 0; color < G_N_ELEMENTS(names); color++) {
+        if (strcmp(text, names[color]) == 0) {
+            options->color = color;
             return true;
-    return fail_usage(error, "--color takes auto, always or never, not '%s'", text);
+        }
+    }
+    return fail_usage(error, "%s takes auto, always or never, not '%s'", name, text);
 }
 
-static bool parse(const Output *output, Format *format, ViewOptions *options, GError **error)
+/* A flag wins over a setting. Settings shape only what people read, and a bad one only earns a warning. */
+static bool parse_display(const Output *output, const Settings *settings, ViewOptions *options,
+                          GError **error)
+{
+    const Settings *kept = settings && !options->for_machines ? settings : &(Settings){0};
+    const struct {
+        const char *flag, *typed, *setting, *kept;
+        bool (*parse)(const char *name, const char *text, ViewOptions *options, GError **error);
+    } choices[] = {
+        {"--depth", output->depth, "MIP_DEPTH", kept->display.depth, parse_depth},
+        {"--fold", output->fold, "MIP_FOLD", kept->display.fold, parse_fold},
+        {"--units", output->units, "MIP_UNITS", kept->display.units, parse_units},
+        {"--color", output->color, "MIP_COLOR", kept->display.color, parse_color},
+    };
+    options->preferred_columns = kept->display.columns;
+    for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
+        g_autoptr(GError) cause = NULL;
+        if (choices[i].typed) {
+            if (!choices[i].parse(choices[i].flag, choices[i].typed, options, error))
+                return false;
+        } else if (choices[i].kept && *choices[i].kept &&
+                   !choices[i].parse(choices[i].setting, choices[i].kept, options, &cause)) {
+            warn("%s; it is ignored", cause->message);
+        }
+    }
+    return true;
+}
+
+/* `settings` may be NULL, and otherwise outlives `options`. */
+static bool parse(const Output *output, const Settings *settings, Format *format, ViewOptions *options,
+                  GError **error)
 {
     if (!parse_format(output, format, error))
         return false;
     *options = (ViewOptions){.table = output->table,
                              .columns = output->columns,
                              .sort = output->sort,
+                             .top = -1,
                              .for_machines = formats[*format].for_machines,
                              .brief = formats[*format].brief};
-    return parse_count("--top", output->top, &options->top, error) &&
-           parse_count("--depth", output->depth, &options->depth, error) &&
-           (!output->fold || output_parse_percent("--fold", output->fold, &options->fold, error)) &&
-           parse_units(output->units, &options->time_unit, error) &&
-           parse_color(output->color, &options->color, error);
+    return (!output->top || parse_count("--top", output->top, &options->top, error)) &&
+           parse_display(output, settings, options, error);
+}
+
+static Settings *read_settings(void)
+{
+    g_autofree char *folder = g_get_current_dir();
+    return settings_read(environ, folder);
 }
 
 bool output_check(Output *output, GError **error)
 {
     ViewOptions options;
-    return parse(output, &output->format, &options, error);
+    return parse(output, NULL, &output->format, &options, error);
 }
 
 bool output_spares(const Output *output, char *const *inputs, int count, GError **error)
@@ -136,11 +187,15 @@ bool output_spares(const Output *output, char *const *inputs, int count, GError 
     return true;
 }
 
-static bool emit(const Output *output, const Document *document, FILE *out, GError **error)
+static bool emit(const Output *output, const Document *document, FILE *out, bool with_warnings,
+                 GError **error)
 {
     Format format;
     ViewOptions options;
-    if (!parse(output, &format, &options, error))
+    g_autoptr(Settings) settings = read_settings();
+    for (unsigned i = 0; with_warnings && i < settings->warnings->len; i++)
+        warn("%s", (char *)settings->warnings->pdata[i]);
+    if (!parse(output, settings, &format, &options, error))
         return false;
     g_autoptr(View) view = view_new(document, &options, error);
     if (!view)
@@ -155,10 +210,11 @@ static bool emit(const Output *output, const Document *document, FILE *out, GErr
 
 bool output_emit(const Output *output, const Document *document, GError **error)
 {
-    return emit(output, document, stdout, error);
+    return emit(output, document, stdout, true, error);
 }
 
 void output_print(const Document *document, FILE *out)
 {
-    emit(&(Output){0}, document, out, NULL);
+    /* It follows a recording, which has said what is wrong with the settings. */
+    emit(&(Output){0}, document, out, false, NULL);
 }

@@ -10,7 +10,8 @@ typedef enum { COLOR_AUTO, COLOR_ALWAYS, COLOR_NEVER } ColorChoice;
 typedef struct {
     const char *table, *columns, *sort; /* as typed, or NULL */
     const char *preferred_columns;      /* as `columns`, but no error where they fit no table */
-    int top, depth;                     /* 0 for all; -1 when not given */
+    int top;                            /* 0 for all; -1 when not given */
+    int depth;                          /* 0 for all */
     double fold;                        /* tree rows under this percent of the whole are left out */
     const Unit *time_unit;
     ColorChoice color;

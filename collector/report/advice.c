@@ -145,8 +145,11 @@ char *slow_call_cause(const SlowCall *call)
         return g_strdup_printf("%s took %s in %s call%s, against a usual %s", child->label, TIME(child->ms),
                                CALLS(child->calls), TIME(child->usual_ms));
     GString *cause = g_string_new(NULL);
-    g_string_printf(cause, "its self time was %s, against a usual %s", TIME(call->self_ms),
-                    TIME(call->usual_self_ms));
+    if (call->children->len)
+        g_string_printf(cause, "its self time was %s, against a usual %s", TIME(call->self_ms),
+                        TIME(call->usual_self_ms));
+    else
+        g_string_assign(cause, "it was all self time");
     const SlowChild *other = most_delayed(call->meanwhile, (call->ms - call->usual_ms) / 4);
     if (other)
         g_string_append_printf(cause, ", while %s ran for %s in %s call%s on other threads", other->label,

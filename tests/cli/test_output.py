@@ -156,3 +156,21 @@ def test_text_fits_the_terminal(columns):
     widths = [sum(1 + (unicodedata.east_asian_width(c) == "W") for c in line) for line in lines]
     assert columns * 0.8 < max(widths) <= columns
     assert any("└─ 分词" in line for line in lines)
+
+
+def test_preferences_shape_text_but_not_data_and_flags_win(tree, tmp_path):
+    config = tmp_path / "mip.conf"
+    config.write_text("llama_decode\nMIP_UNITS=s\nMIP_DEPTH=2\nMIP_FOLD=10%\nMIP_COLUMNS=label,total_ms=T\n")
+    variables = {"MIP_CONFIG": str(config)}
+    lines = mip("report", tree, "--tree", env=variables).stdout.splitlines()
+    assert lines[:3] == ["Stage             T", "request     0.100 s", "└─ decode  0.0601 s"]
+    assert lines[3:] == ["… 3 more rows; --top 0 --depth 0 --fold 0 shows all."]
+    assert "60.1 ms" in mip("report", tree, "--tree", "--units=ms", env=variables).stdout
+    assert mip("report", tree, "--json", env=variables).stdout == mip("report", tree, "--json").stdout
+    assert "\x1b[" not in on_terminal(100, "report", tree, MIP_COLOR="never")
+
+
+def test_a_bad_preference_is_named_and_ignored(tree):
+    done = mip("report", tree, env={"MIP_DEPTH": "deep"})
+    assert done.stderr == "mip: MIP_DEPTH takes a whole number from 0, not 'deep'; it is ignored\n"
+    assert done.stdout == mip("report", tree).stdout

@@ -1,40 +1,19 @@
 """The HTML page, in headless Chromium."""
 
-import importlib.util
-import shutil
-
 import pytest
-from harness import mip, need
+from harness import mip
 from reports import FIXTURE, report, save, stage
 
 
-@pytest.fixture(scope="module")
-def browser():
-    need(shutil.which("chromium") and importlib.util.find_spec("playwright"), "Chromium with Playwright")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a command's page. It must raise no error, and ask for nothing but itself."""
-    page, path = browser.new_page(), tmp_path / "page.html"
-    errors, requests = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("request", lambda request: requests.append(request.url))
-    page.set_default_timeout(120_000)
-
-    def open_page(*arguments):
-        mip(*arguments, "-o", path)
-        page.goto(path.as_uri())
+def show(open_page, tmp_path):
+    def open_output(*arguments):
+        mip(*arguments, "-o", tmp_path / "page.html")
+        page = open_page(tmp_path / "page.html")
+        page.set_default_timeout(120_000)
         return page
 
-    yield open_page
-    page.close()
-    assert (errors, requests) == ([], [path.as_uri()])
+    return open_output
 
 
 def labels(page):
