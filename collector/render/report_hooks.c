@@ -78,6 +78,27 @@ static void add_idle_pattern(Document *document, Table **table, const Tally *tal
     add_miss(document, table, hook->pattern, "never called", why);
 }
 
+static void add_presets(Document *document, const Report *report, unsigned show)
+{
+    g_auto(Tallies) presets = tally_hooks(report, true);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (unsigned i = 0; i < presets.in_order->len; i++) {
+        const Tally *tally = presets.in_order->pdata[i];
+        g_string_append_printf(text, "%sPreset %s: ", i ? " " : "", tally->first->preset);
+        if (tally->hooked)
+            g_string_append_printf(text, "%s hooked, %s of them called", units_count(tally->hooked).text,
+                                   units_count(tally->called).text);
+        else
+            g_string_append(text, "nothing hooked");
+        if (tally->refused)
+            g_string_append_printf(text, ", %s refused", units_count(tally->refused).text);
+        g_string_append_c(text, '.');
+    }
+    if (text->len)
+        document_paragraph(document, "%s%s", text->str,
+                           show & SHOW_HOOKS ? "" : " `mip report --hooks` lists every hook.");
+}
+
 void section_misses(Document *document, const Report *report, unsigned show)
 {
     g_auto(Tallies) patterns = tally_hooks(report, false);
@@ -95,17 +116,7 @@ void section_misses(Document *document, const Report *report, unsigned show)
         if (!hook->preset && hook->status == HOOK_REFUSED)
             add_miss(document, &table, hook->symbol ? hook->symbol : hook->pattern, "refused", hook->reason);
     }
-
-    g_auto(Tallies) presets = tally_hooks(report, true);
-    for (unsigned i = 0; i < presets.in_order->len; i++) {
-        const Tally *tally = presets.in_order->pdata[i];
-        document_add(
-            document, i ? BLOCK_NOTE : BLOCK_PARAGRAPH,
-            "Preset %s: %s hooked, %s of them called, %s refused.%s", tally->first->preset,
-            units_count(tally->hooked).text, units_count(tally->called).text,
-            units_count(tally->refused).text,
-            show & SHOW_HOOKS || i + 1 < presets.in_order->len ? "" : " `mip report --hooks` lists them.");
-    }
+    add_presets(document, report, show);
 }
 
 void section_hooks(Document *document, const Report *report, G_GNUC_UNUSED unsigned show)

@@ -152,8 +152,8 @@ char *slow_call_cause(const SlowCall *call)
         g_string_assign(cause, "it was all self time");
     const SlowChild *other = most_delayed(call->meanwhile, (call->ms - call->usual_ms) / 4);
     if (other)
-        g_string_append_printf(cause, ", while %s ran for %s in %s call%s on other threads", other->label,
-                               TIME(other->ms), CALLS(other->calls));
+        g_string_append_printf(cause, ", while other threads were in %s for %s", other->label,
+                               TIME(other->ms));
     return g_string_free(cause, FALSE);
 }
 
