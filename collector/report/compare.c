@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-static const double LEAST_IMPACT = 0.01, LEAST_FLOORS = 2, RUN_ERRORS = 2;
+static const double LEAST_IMPACT = 0.01, LEAST_FLOORS = 2, RUN_ERRORS = 2, MOST_COMMON_DRIFT = 7;
+enum { WITNESS_CALLS = 20 };
 
 /* The lists in a report's further sections that are compared, and the keys of their rows. */
 typedef struct {
@@ -93,9 +94,32 @@ static Change compare_stage(const Report *report, const Stage *before, const Sta
     return tail.status == CHANGE_SLOWER_TAIL && !explained ? tail : change;
 }
 
+/* When separate leaves of the tree all moved the same way, the machine is the likelier cause. This is the
+ * least of their moves, capped so that a large change of everything still counts. */
+static double common_drift(const Report *before, const Report *after, const GArray *places)
+{
+    double least = INFINITY, most = -INFINITY;
+    unsigned witnesses = 0;
+    for (unsigned i = 0; i < after->stages->len; i++) {
+        unsigned place = g_array_index(places, unsigned, i);
+        if (place >= before->stages->len || !report_stage_is_leaf(after, i))
+            continue;
+        const Histogram *was = &report_stage(before, place)->histogram,
+                        *is = &report_stage(after, i)->histogram;
+        if (MIN(was->count, is->count) < WITNESS_CALLS)
+            continue;
+        double change = shift_of_typical(was, is, 0).change;
+        least = fmin(least, change);
+        most = fmax(most, change);
+        witnesses++;
+    }
+    return witnesses < 2 ? 0 : CLAMP(fmax(least, -most), 0, MOST_COMMON_DRIFT);
+}
+
 static void compare_stages(GArray *changes, const Report *before, const Report *after, double drift)
 {
     g_autoptr(GArray) places = report_place_stages(before, after);
+    drift += common_drift(before, after, places);
     g_autoptr(GHashTable) matched = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < after->stages->len; i++) {
         unsigned place = g_array_index(places, unsigned, i);

@@ -122,6 +122,12 @@ static inline Stage *report_stage(const Report *report, unsigned index)
     return &g_array_index(report->stages, Stage, index);
 }
 
+/* In a derived report. */
+static inline bool report_stage_is_leaf(const Report *report, unsigned index)
+{
+    return index + 1 == report->stages->len || report_stage(report, index + 1)->parent != (int)index;
+}
+
 /* The time that shares are taken of. */
 static inline double stage_inside_ms(const Stage *stage)
 {

@@ -85,7 +85,7 @@ bool find_straggler(const Report *report, Straggler *straggler)
         if (waits_below != G_MAXINT)
             continue;
         consider(report, stage, MEASURE_AWAKE, &working);
-        if (i + 1 == report->stages->len || report_stage(report, i + 1)->parent != (int)i)
+        if (report_stage_is_leaf(report, i))
             consider(report, stage, MEASURE_SELF, &staying);
     }
     /* Sleep is sampled, so a small gap in time awake does not outweigh a large one in time spent. */

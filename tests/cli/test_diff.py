@@ -146,3 +146,12 @@ def test_a_trace_and_a_report_do_not_compare(tmp_path):
     paths = run(tmp_path / "a.json", 1), trace(tmp_path / "b.json", 1000)
     assert "b.json is a trace and" in mip("diff", *paths, status=1).stderr
     assert "for traces" in mip("diff", paths[0], paths[0], "--step", "1", status=2).stderr
+
+
+@pytest.mark.parametrize(("slow", "status"), [(1.11, "noise"), (1.15, "slower")])
+def test_a_small_shift_of_everything_is_put_down_to_the_machine(tmp_path, slow, status):
+    before, after = (
+        save(tmp_path / f"{speed}.json", report(stage("a", [speed] * 50), stage("b", [3 * speed] * 50)))
+        for speed in (1, slow)
+    )
+    assert statuses(before, after) == {"a": status, "b": status}
