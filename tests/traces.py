@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections import defaultdict
 from decimal import Decimal
 
 from harness import mip
@@ -66,3 +67,35 @@ def load(path, exact=False):
 
 def by(key, rows):
     return {row[key]: row for row in rows}
+
+
+def check_trace_format(trace):
+    """The rules of Chrome's trace event format that a viewer relies on. Load the trace with `exact`."""
+    required = {
+        "X": {"cat", "dur"},
+        "M": {"args"},
+        "C": {"args"},
+        "s": {"cat", "id"},
+        "f": {"cat", "id", "bp"},
+    }
+    threads = defaultdict(list)
+    for event in trace["traceEvents"]:
+        assert event.keys() >= {"name", "ts", "pid", "tid"} | required[event["ph"]]
+        assert (
+            isinstance(event["name"], str) and isinstance(event["pid"], int) and isinstance(event["tid"], int)
+        )
+        if event["ph"] == "X":
+            assert event["ts"] >= 0 and event["dur"] >= 0
+            threads[event["pid"], event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
+    for intervals in threads.values():
+        ends = []
+        for start, end in sorted(intervals, key=lambda interval: (interval[0], -interval[1])):
+            while ends and ends[-1] <= start:
+                ends.pop()
+            assert not ends or end <= ends[-1], "spans of a thread must nest"
+            ends.append(end)
+    arrows = [event for event in trace["traceEvents"] if event["ph"] in "sf"]
+    tails = {(arrow["cat"], arrow["id"]) for arrow in arrows if arrow["ph"] == "s"}
+    for arrow in arrows:
+        assert (arrow["cat"], arrow["id"]) in tails
+        assert any(start <= arrow["ts"] <= end for start, end in threads[arrow["pid"], arrow["tid"]])

@@ -20,6 +20,7 @@ static const struct {
     {"MIP_INTERVAL", "interval", 0, "Seconds between rewrites of the report", "SECONDS"},
     {"MIP_CUDA", "cuda", 0, "off, api, events or cupti", "MODE"},
     {"MIP_TORCH", "torch", 0, "Any of modules, meter, compile", "LIST"},
+    {"MIP_TRACE", "trace", 0, "Also write the timeline, for `mip analyze` and Perfetto", NULL},
     {"MIP_QUIET", "quiet", 'q', "Write nothing to the program's stderr", NULL},
 };
 enum { VARIABLE_COUNT = G_N_ELEMENTS(variables) };

@@ -37,6 +37,8 @@ static const Option options[] = {
     {"MIP_INTERVAL", TYPE_SECONDS, FIELD(interval), .fallback = "5"},
     {"MIP_BUFFER", TYPE_COUNT, FIELD(buffer_mib), .fallback = "32", .least = 1, .most = 4096},
     {"MIP_CUDA", TYPE_CHOICE, FIELD(cuda), .fallback = "events", .choices = "off, api, events, cupti"},
+    {"MIP_TRACE", TYPE_SWITCH, FIELD(trace), .fallback = "0"},
+    {"MIP_TRACE_LIMIT", TYPE_COUNT, FIELD(trace_limit_mib), .fallback = "256", .least = 1, .most = 1 << 20},
     {"MIP_TORCH", TYPE_FLAGS, FIELD(torch), .fallback = "", .choices = "modules, meter, compile"},
     {"MIP_CLOCK", TYPE_CHOICE, FIELD(clock), .fallback = "auto", .choices = "auto, monotonic"},
     {"MIP_QUIET", TYPE_SWITCH, FIELD(quiet), .fallback = "0"},

@@ -18,6 +18,8 @@ typedef struct {
     struct {
         char *units, *depth, *fold, *columns, *color; /* as their flags take them; empty when not set */
     } display;
+    bool trace;
+    uint64_t trace_limit_mib;
     int rank; /* from the launcher's variables; -1 for none */
 
     char **environment;  /* what these were read from */

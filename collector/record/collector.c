@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "record/publisher.h"
+#include "record/timeline_tap.h"
 
 enum {
     MS = 1000000,
@@ -53,6 +54,8 @@ static void publish(Collector *collector, Process *process, Ticket ticket, bool 
     process->floor_ms = collector->floor_ms;
     Snapshot *snapshot = process_snapshot(process, &collector->clock);
     snapshot->is_wanted = is_wanted;
+    if (snapshot->is_final)
+        snapshot->timeline = timeline_tap_detach(process, collector->clock.ns);
     publisher_write(collector->publisher, snapshot, ticket);
 }
 
@@ -89,6 +92,12 @@ static void see_off(Collector *collector, Process *process, const char *how)
         publish(collector, process, (Ticket){0}, false);
 }
 
+static void trace_if_asked(Process *process)
+{
+    if (process->setup && process->setup->welcome && process->setup->settings->trace && !process->ended)
+        timeline_tap_attach(process);
+}
+
 static void add_process(Collector *collector, uint32_t chunk)
 {
     Process *process = process_new(collector->store, chunk, &collector->clock);
@@ -102,6 +111,7 @@ static void add_process(Collector *collector, uint32_t chunk)
         collector->root = watch_open(process->pid);
     }
     process->is_root = !inherited && process->pid == collector->root.pid && !collector->root_has_ended;
+    trace_if_asked(process);
     g_ptr_array_add(collector->processes, process);
     g_hash_table_insert(collector->by_serial, GUINT_TO_POINTER(process->serial), process);
 }
@@ -152,6 +162,7 @@ static void greet(Collector *collector, Process *process, Ticket ticket)
         process->setup ? NULL : setups_welcome(&collector->setups, process->serial, warnings);
     if (setup)
         process_set_up(process, setup, collector->clock.ns);
+    trace_if_asked(process);
     process->block->is_root = process->is_root;
     ticket_answer(&ticket, setup ? setup->welcome : 0, warnings->str);
 }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "record/timeline_tap.h"
+
 #include "record/compile_capture.h"
 
 void frames_init(Frames *frames, const Store *store)
@@ -49,6 +51,7 @@ static void step_out(Frames *frames, Frame *frame)
 
 static void push(Thread *thread, Frame *frame)
 {
+    frame->running_since = thread->now;
     frame->below = thread->top;
     frame->above = NULL;
     if (frame->below)
@@ -135,6 +138,8 @@ void frames_close(Frames *frames, Thread *thread, Frame *frame)
     Figures *figures = &frame->node->figures;
     uint64_t ns = thread->now - MIN(frame->start, thread->now);
     step_out(frames, frame);
+    if (frames->timeline)
+        timeline_tap_stage(frames->timeline, thread, frame, thread->now);
     if (!node_is_reported(frame->node)) {
         if (frame->below)
             frame->below->self += frame->self;
@@ -161,6 +166,8 @@ Frame *frames_find_parked(const Frames *frames, uint64_t word)
 static void add_parked(Frames *frames, const Thread *thread, Frame *frame)
 {
     step_out(frames, frame);
+    if (frames->timeline)
+        timeline_tap_stage(frames->timeline, thread, frame, thread->now);
     frame->parked_at = thread->now;
     frame->newer = NULL;
     frame->older = frames_find_parked(frames, frame->word);

@@ -9,6 +9,8 @@
 
 enum { PARKED_LIMIT = 65536, OPEN_LIMIT = 1 << 20 };
 
+typedef struct TimelineTap TimelineTap;
+
 typedef struct Frame {
     struct Frame *below, *above; /* when parked, the frames that were parked along with it */
     struct Frame *distinct;      /* the nearest below that is not recursive */
@@ -16,9 +18,10 @@ typedef struct Frame {
     uint64_t word;  /* of the event that opened it */
     uint64_t bound; /* calls beneath it have keys below this */
     uint64_t start, self, suspended;
-    bool is_marked;    /* by EVENT_BEGIN */
-    bool is_recursive; /* its node is open further down */
-    bool has_folded;   /* it, or a frame below, went back to an ancestor's node */
+    uint64_t running_since; /* its start, or when it was last resumed */
+    bool is_marked;         /* by EVENT_BEGIN */
+    bool is_recursive;      /* its node is open further down */
+    bool has_folded;        /* it, or a frame below, went back to an ancestor's node */
     bool is_worker, has_failed;
     Breakdown breakdown; /* at the top level */
 
@@ -49,8 +52,9 @@ typedef struct {
     Frame *spare;
     uint64_t now; /* of the latest event on any thread */
     uint64_t open_count, threads_recorded;
-    uint64_t forgotten; /* parked calls that were given up to make room */
-    Follower *compiles; /* with MIP_TORCH=compile; else NULL */
+    uint64_t forgotten;    /* parked calls that were given up to make room */
+    Follower *compiles;    /* with MIP_TORCH=compile; else NULL */
+    TimelineTap *timeline; /* or NULL */
 } Frames;
 
 void frames_init(Frames *frames, const Store *store);

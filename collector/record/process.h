@@ -41,7 +41,8 @@ typedef struct {
     const Setup *setup;
     GArray *outcomes;
     GHashTable *site_calls;
-    uint64_t ticks; /* the library's clock at that moment */
+    uint64_t ticks;        /* the library's clock at that moment */
+    TimelineTap *timeline; /* of a process that has ended, for the publisher to finish; or NULL */
     bool is_final, is_root;
     bool is_wanted;     /* the program asked for it, so it is written even if empty */
     Follower *compiles; /* or NULL */

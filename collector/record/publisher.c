@@ -6,6 +6,7 @@
 #include "record/destination.h"
 #include "record/hook_rows.h"
 #include "record/misses.h"
+#include "record/timeline_tap.h"
 
 enum { PATHS_NAMED = 8 };
 
@@ -25,6 +26,7 @@ struct Publisher {
     /* The worker's alone. */
     GHashTable *by_serial; /* Published */
     GPtrArray *published;
+    GPtrArray *timelines; /* a sentence on each */
     GHashTable *paths_taken, *unmatched_reasons;
     GHashTable *selections;
     Snapshot *last_resort;
@@ -100,6 +102,7 @@ static void keep_as_last_resort(Publisher *publisher, Snapshot **snapshot)
 
 static void publish(Publisher *publisher, Snapshot *snapshot)
 {
+    TimelineTap *timeline = g_steal_pointer(&snapshot->timeline);
     Report *report = snapshot->report;
     hook_rows_add_matched(report, publisher->planner, snapshot->outcomes, snapshot->site_calls);
     misses_add(&publisher->misses, report);
@@ -111,6 +114,9 @@ static void publish(Publisher *publisher, Snapshot *snapshot)
     else if (snapshot->is_final && !publisher->published->len)
         keep_as_last_resort(publisher, &snapshot);
     g_clear_pointer(&snapshot, snapshot_free);
+    char *sentence = timeline ? timeline_tap_finish(timeline) : NULL;
+    if (sentence)
+        g_ptr_array_add(publisher->timelines, sentence);
 }
 
 /* A process that ended early could not know that a pattern would match in a later one. */
@@ -139,6 +145,10 @@ static void say_reports(const Publisher *publisher, GString *lines)
     }
     if (named > PATHS_NAMED)
         say(lines, "... and %u more reports", named - PATHS_NAMED);
+    for (unsigned i = 0; i < MIN(publisher->timelines->len, PATHS_NAMED); i++)
+        say(lines, "%s", (const char *)publisher->timelines->pdata[i]);
+    if (publisher->timelines->len > PATHS_NAMED)
+        say(lines, "... and %u more timelines", publisher->timelines->len - PATHS_NAMED);
     if (dropped)
         say(lines, "%lu calls were dropped; `mip report` says why", dropped);
 }
@@ -200,6 +210,7 @@ Publisher *publisher_new(Planner *planner, FILE *follower)
         .worker = g_thread_pool_new(work, publisher, 1, TRUE, NULL),
         .by_serial = g_hash_table_new(NULL, NULL),
         .published = g_ptr_array_new_with_free_func(published_free),
+        .timelines = g_ptr_array_new_with_free_func(g_free),
         .paths_taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .unmatched_reasons = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .selections = g_hash_table_new(NULL, NULL),
@@ -213,6 +224,7 @@ void publisher_free(Publisher *publisher)
     g_thread_pool_free(publisher->worker, FALSE, TRUE);
     g_hash_table_unref(publisher->by_serial);
     g_ptr_array_unref(publisher->published);
+    g_ptr_array_unref(publisher->timelines);
     g_hash_table_unref(publisher->paths_taken);
     g_hash_table_unref(publisher->unmatched_reasons);
     g_hash_table_unref(publisher->selections);

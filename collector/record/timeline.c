@@ -4,7 +4,7 @@
 #include "record/timeline_json.h"
 
 enum {
-    MOST_QUEUED = 1 << 19, /* 24 MiB, and as much again while it is being written */
+    MOST_QUEUED = 1 << 20, /* 48 MiB, and as much again while it is being written */
     WAKE_AT = 1 << 13,
     PATIENCE_US = 100000, /* the longest that an event waits for the disk when few come */
     SLICE = 1 << 18,      /* of text for one write */
@@ -20,6 +20,9 @@ struct TimelineWriter {
 
     GThread *thread; /* it alone uses the rest */
     TimelineFile *file;
+    char *path;
+    uint64_t max_bytes;
+    GError *failure;     /* to begin the file */
     GHashTable *streams; /* that have been named */
     GString *text;
     int64_t shift;
@@ -32,7 +35,7 @@ static void enqueue(TimelineWriter *w, Entry entry, bool sampled)
     g_mutex_lock(&w->lock);
     w->sampled |= sampled;
     if (w->full) {
-        w->turned_away++;
+        w->turned_away += entry.kind != ENTRY_THREAD_NAME;
     } else if (w->queue->len >= MOST_QUEUED && entry.kind != ENTRY_THREAD_NAME) {
         w->too_fast++;
     } else {
@@ -79,6 +82,15 @@ void timeline_write_work(TimelineWriter *w, const DeviceWork *work)
                 work->sampled);
 }
 
+void timeline_write_lost(TimelineWriter *w, uint64_t count)
+{
+    if (!w)
+        return;
+    g_mutex_lock(&w->lock);
+    w->too_fast += count;
+    g_mutex_unlock(&w->lock);
+}
+
 /* Writes `text`, which holds so many events, and an ending that is up to date. */
 static bool commit(TimelineWriter *w, uint64_t events)
 {
@@ -98,6 +110,21 @@ static void name_stream_once(TimelineWriter *w, const Entry *entry)
         timeline_json_stream(w->text, entry->pid, entry->tid);
 }
 
+static void turn_away_the_rest(TimelineWriter *w)
+{
+    g_mutex_lock(&w->lock);
+    w->full = true;
+    g_mutex_unlock(&w->lock);
+}
+
+static uint64_t events_between(const GArray *batch, guint first, guint end)
+{
+    uint64_t events = 0;
+    for (guint i = first; i < end; i++)
+        events += g_array_index(batch, Entry, i).kind != ENTRY_THREAD_NAME;
+    return events;
+}
+
 static void write_batch(TimelineWriter *w, const GArray *batch)
 {
     for (guint first = 0, next = 0; first < batch->len; first = next) {
@@ -107,22 +134,33 @@ static void write_batch(TimelineWriter *w, const GArray *batch)
             name_stream_once(w, &g_array_index(batch, Entry, next));
             timeline_json_entry(w->text, &g_array_index(batch, Entry, next), w->shift);
         }
-        if (commit(w, next - first))
+        if (commit(w, events_between(batch, first, next)))
             continue;
-        w->unwritten += batch->len - next;
-        g_mutex_lock(&w->lock);
-        w->full = true;
-        g_mutex_unlock(&w->lock);
+        w->unwritten += events_between(batch, next, batch->len);
+        turn_away_the_rest(w);
         commit(w, 0);
         return;
     }
 }
 
+/* `text` holds the header. */
+static bool begin_file(TimelineWriter *w)
+{
+    w->file = timeline_file_create(w->path, w->max_bytes, &w->failure);
+    if (w->file && !commit(w, 0) && timeline_file_close(g_steal_pointer(&w->file), &w->failure))
+        fail(&w->failure, "the size cap leaves no room for a trace");
+    return w->file != NULL;
+}
+
 static gpointer keep_writing(gpointer data)
 {
     TimelineWriter *w = data;
+    if (!w->file && !(timeline_file_make_way(w->path, &w->failure) && begin_file(w))) {
+        turn_away_the_rest(w);
+        return NULL;
+    }
     g_autoptr(GArray) batch = g_array_new(FALSE, FALSE, sizeof(Entry));
-    uint64_t turned_away = 0;
+    uint64_t lost = 0;
     for (bool last = false; !last;) {
         g_mutex_lock(&w->lock);
         if (!w->finishing && w->queue->len < WAKE_AT)
@@ -131,8 +169,8 @@ static gpointer keep_writing(gpointer data)
         batch = w->queue;
         w->queue = empty;
         last = w->finishing;
-        bool ending_is_stale = turned_away != w->turned_away;
-        turned_away = w->turned_away;
+        bool ending_is_stale = lost != w->turned_away + w->too_fast;
+        lost = w->turned_away + w->too_fast;
         g_mutex_unlock(&w->lock);
         write_batch(w, batch);
         if (ending_is_stale)
@@ -143,26 +181,22 @@ static gpointer keep_writing(gpointer data)
 
 TimelineWriter *timeline_writer_start(const TimelineOptions *options, GError **error)
 {
-    TimelineFile *file = timeline_file_create(options->path, options->max_bytes, error);
-    if (!file)
-        return NULL;
     TimelineWriter *w = g_new(TimelineWriter, 1);
     *w = (TimelineWriter){.queue = g_array_new(FALSE, FALSE, sizeof(Entry)),
                           .quoted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-                          .file = file,
+                          .path = g_strdup(options->path),
+                          .max_bytes = options->max_bytes,
                           .streams = g_hash_table_new(NULL, NULL),
                           .text = g_string_new(NULL),
                           .pid = (uint32_t)options->pid};
     g_mutex_init(&w->lock);
     g_cond_init(&w->wake);
     w->shift = timeline_json_header(w->text, options);
-    bool begun = commit(w, 0);
-    if (begun)
-        w->thread = g_thread_try_new("mip-timeline", keep_writing, w, error);
+    if (options->in_background || begin_file(w))
+        w->thread = g_thread_try_new("mip-timeline", keep_writing, w, &w->failure);
     if (w->thread)
         return w;
-    if (timeline_writer_finish(w, NULL, begun ? NULL : error) && !begun)
-        fail(error, "the size cap leaves no room for a trace");
+    timeline_writer_finish(w, NULL, error);
     return NULL;
 }
 
@@ -176,7 +210,12 @@ bool timeline_writer_finish(TimelineWriter *w, TimelineCounts *counts, GError **
         g_thread_join(w->thread);
     if (counts)
         *counts = (TimelineCounts){w->written, w->too_fast, w->turned_away + w->unwritten};
-    bool sound = timeline_file_close(w->file, error);
+    if (w->file)
+        timeline_file_close(w->file, w->failure ? NULL : &w->failure);
+    bool sound = !w->failure;
+    if (!sound)
+        g_propagate_error(error, w->failure);
+    g_free(w->path);
     g_array_unref(w->queue);
     g_hash_table_unref(w->quoted);
     g_hash_table_unref(w->streams);

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-enum { TIMELINE_DEFAULT_MEGABYTES = 256 };
+#define TIMELINE_SUFFIX ".trace.json.gz"
 
 typedef struct TimelineWriter TimelineWriter;
 
@@ -20,6 +20,9 @@ typedef struct {
     int pid;
     int rank;           /* negative for none */
     uint64_t max_bytes; /* of the file */
+    /* The writer's thread makes the file and its folder, and moves an earlier file aside; a failure is then
+     * told at the finish. */
+    bool in_background;
 } TimelineOptions;
 
 typedef enum { DEVICE_KERNEL, DEVICE_MEMCPY, DEVICE_MEMSET } DeviceWorkKind;
@@ -49,3 +52,5 @@ void timeline_write_stage(TimelineWriter *writer, int tid, const char *label, in
 void timeline_write_call(TimelineWriter *writer, int tid, const char *name, int64_t start, int64_t end,
                          uint32_t correlation);
 void timeline_write_work(TimelineWriter *writer, const DeviceWork *work);
+/* Counts events that were lost on their way here as having come too fast. */
+void timeline_write_lost(TimelineWriter *writer, uint64_t count);

@@ -3,8 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
+
+#include "record/timeline.h"
 
 /* The ending is the last block of the deflate stream, stored as it is, and then gzip's trailer. */
 enum { STORED_HEADER = 5, TRAILER = 8, TAIL = STORED_HEADER + TIMELINE_ENDING_LENGTH + TRAILER };
@@ -24,6 +28,22 @@ struct TimelineFile {
     Extent settled;
     GByteArray *out;
 };
+
+bool timeline_file_make_way(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    g_mkdir_with_parents(folder, 0777);
+    struct stat earlier;
+    if (lstat(path, &earlier) != 0 || !S_ISREG(earlier.st_mode))
+        return true;
+    int stem = (int)(strlen(path) - (g_str_has_suffix(path, TIMELINE_SUFFIX) ? strlen(TIMELINE_SUFFIX) : 0));
+    for (unsigned number = 1;; number++) {
+        g_autofree char *aside = g_strdup_printf("%.*s.%u%s", stem, path, number, path + stem);
+        if (lstat(aside, &earlier) != 0)
+            return rename(path, aside) == 0 ||
+                   fail(error, "cannot move the earlier %s aside: %s", path, g_strerror(errno));
+    }
+}
 
 TimelineFile *timeline_file_create(const char *path, uint64_t max_bytes, GError **error)
 {

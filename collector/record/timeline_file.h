@@ -12,6 +12,8 @@ enum { TIMELINE_ENDING_LENGTH = 96 };
 typedef struct TimelineFile TimelineFile;
 
 TimelineFile *timeline_file_create(const char *path, uint64_t max_bytes, GError **error);
+/* Makes the folder, and renames an earlier NAME.trace.json.gz to NAME.<n>.trace.json.gz. */
+bool timeline_file_make_way(const char *path, GError **error);
 /* Reports the first write that failed. */
 bool timeline_file_close(TimelineFile *file, GError **error);
 

@@ -7,7 +7,20 @@ import subprocess
 
 import pytest
 from harness import MIP, mip
-from traces import analyze, analyze_events, by, call, copy, kernel, load, operator, save, span, stage
+from traces import (
+    analyze,
+    analyze_events,
+    by,
+    call,
+    check_trace_format,
+    copy,
+    kernel,
+    load,
+    operator,
+    save,
+    span,
+    stage,
+)
 
 ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f16_RING_LL(ncclDevKernelArgsStorage<4096ul>)"
 
@@ -387,6 +400,7 @@ def test_tables_go_to_every_format(job, tmp_path):
 
 def test_the_overlay_adds_series_and_the_path_and_changes_nothing_else(job, tmp_path):
     mip("analyze", job, "--overlay", tmp_path / "rank%r.json.gz")
+    check_trace_format(load(tmp_path / "rank1.json.gz", exact=True))
     events = load(tmp_path / "rank1.json.gz")["traceEvents"]
     original = json.loads((job / "1.json").read_text())["traceEvents"]
     assert events[: len(original)] == original
