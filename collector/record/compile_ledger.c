@@ -167,3 +167,19 @@ void ledger_fill_report(const Ledger *ledger, Report *report)
         report->extra = cJSON_CreateObject();
     cJSON_AddItemToObject(report->extra, "compile", summary);
 }
+
+GPtrArray *ledger_list_spans(const Ledger *ledger)
+{
+    GPtrArray *spans = g_ptr_array_new_with_free_func((GDestroyNotify)long_call_free);
+    for (GSequenceIter *at = g_sequence_get_begin_iter(ledger->entries); !g_sequence_iter_is_end(at);
+         at = g_sequence_iter_next(at)) {
+        const Entry *entry = g_sequence_get(at);
+        g_autoptr(cJSON) row = cJSON_CreateObject();
+        compile_describe_stall(&g_array_index(ledger->model->stalls, Stall, entry->stall), row);
+        char *label = g_strjoin(" ", member_text(row, "kind"), member_text(row, "id"),
+                                member_text(row, "function"), NULL);
+        LongCall span = {.path = label, .start = entry->start, .end = entry->end};
+        g_ptr_array_add(spans, g_memdup2(&span, sizeof span));
+    }
+    return spans;
+}

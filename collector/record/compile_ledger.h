@@ -28,5 +28,8 @@ void ledger_update(Ledger *ledger);
 void ledger_add_call(Ledger *ledger, const LongCall *call);
 void ledger_forget_calls(Ledger *ledger);
 
+/* Each compile as a LongCall whose path is a label: "recompile [0/1] forward". The caller owns the array. */
+GPtrArray *ledger_list_spans(const Ledger *ledger);
+
 /* Adds `compile` to the report, and `compiles` to each of its slowest calls that had any. */
 void ledger_fill_report(const Ledger *ledger, Report *report);

@@ -336,3 +336,12 @@ bool follower_fill_report(Follower *follower, Report *report)
                             watch->private_parent ? "mip's folder" : watch->folder));
     return has_log;
 }
+
+GPtrArray *follower_list_spans(Follower *follower)
+{
+    g_mutex_lock(&follower->watch->lock);
+    make_pass(follower->watch);
+    GPtrArray *spans = ledger_list_spans(follower->ledger);
+    g_mutex_unlock(&follower->watch->lock);
+    return spans;
+}

@@ -1,5 +1,5 @@
 /* MIP_TORCH=compile: follows the logs that running processes write into one folder, on a thread of its own.
- * Only follower_fill_report() and compile_watch_free() wait for that thread or for a file, so the thread
+ * Only compile_watch_free() and the last two functions wait for that thread or for a file, so the thread
  * that drains the rings may call the rest. */
 #pragma once
 
@@ -25,3 +25,5 @@ void follower_add_call(Follower *follower, LongCall *call);
 
 /* Reads what the process has written by now, and adds `compile`. Returns whether it had a log. */
 bool follower_fill_report(Follower *follower, Report *report);
+/* Reads likewise, and gives ledger_list_spans(). */
+GPtrArray *follower_list_spans(Follower *follower);

@@ -12,6 +12,8 @@ struct TimelineTap {
     GError *failure;
     int visible_pid; /* in this /proc, or 0 */
     GHashTable *named;
+    Follower *compiles; /* once detached; or NULL */
+    uint64_t until;
     uint64_t since, dropped_before, dropped;
 };
 
@@ -98,6 +100,8 @@ TimelineTap *timeline_tap_detach(Process *process, uint64_t now)
         for (const Frame *frame = thread->top; frame; frame = frame->below)
             timeline_tap_stage(tap, thread, frame, MAX(now, frames->now));
     }
+    tap->compiles = follower_ref(frames->compiles);
+    tap->until = MAX(now, frames->now);
     /* A reset starts the count afresh. */
     uint64_t dropped = dropped_calls(process);
     tap->dropped = dropped >= tap->dropped_before ? dropped - tap->dropped_before : dropped;
@@ -119,8 +123,29 @@ static char *describe(const TimelineTap *tap, const TimelineCounts *counts)
     return g_string_free(line, FALSE);
 }
 
+/* On a track of their own, past any real thread's id, since PyTorch's log names no thread. */
+static void write_compiles(TimelineTap *tap)
+{
+    enum { COMPILE_TRACK = 1 << 22 };
+    g_autoptr(GPtrArray) spans = follower_list_spans(tap->compiles);
+    bool is_named = false;
+    for (guint i = 0; i < spans->len; i++) {
+        const LongCall *span = spans->pdata[i];
+        uint64_t start = MAX(span->start, tap->since), end = MIN(span->end, tap->until);
+        if (start >= end)
+            continue;
+        if (!is_named)
+            timeline_write_thread_name(timeline_tap_writer(tap), COMPILE_TRACK, "torch.compile");
+        is_named = true;
+        timeline_write_stage(tap->writer, COMPILE_TRACK, span->path, (int64_t)start, (int64_t)end);
+    }
+    follower_unref(tap->compiles);
+}
+
 char *timeline_tap_finish(TimelineTap *tap)
 {
+    if (tap->compiles)
+        write_compiles(tap);
     TimelineCounts counts = {0};
     bool written = tap->writer && timeline_writer_finish(tap->writer, &counts, &tap->failure);
     char *line = written ? describe(tap, &counts) : tap->failure ? g_strdup(tap->failure->message) : NULL;

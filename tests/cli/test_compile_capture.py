@@ -32,7 +32,9 @@ def compile(number, during=lambda: None):
 
 
 def wait_until(condition):
+    deadline = time.monotonic() + 120
     while not condition():
+        assert time.monotonic() < deadline, "the collector did not finish"
         time.sleep(0.02)
 
 
