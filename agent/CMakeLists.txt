@@ -10,6 +10,13 @@ set_target_properties(libmip PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(libmip PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 
+file(GLOB python_assets CONFIGURE_DEPENDS python/assets/*.py)
+embed_assets(libmip ${python_assets})
+list(TRANSFORM python_assets REPLACE ".*/(.*)\\.py" "X(\\1)")
+list(JOIN python_assets " " python_assets)
+file(CONFIGURE OUTPUT python_assets.h CONTENT "#define PYTHON_ASSETS(X) ${python_assets}\n")
+target_include_directories(libmip PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 file(RELATIVE_PATH library_to_bin ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 target_compile_definitions(libmip PRIVATE MIP_LIBRARY_TO_BIN="${library_to_bin}")
 target_compile_options(libmip PRIVATE -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE)

@@ -11,6 +11,7 @@
 #include "hook/interposed.h"
 #include "hook/modules.h"
 #include "hook/stubs.h"
+#include "python/python.h"
 #include "ring/ring.h"
 #include "session/environment.h"
 #include "session/request.h"
@@ -76,8 +77,10 @@ __attribute__((visibility("default"))) void __gmon_start__(void)
         start();
         errno = error;
     }
-    if (session.welcome)
+    if (session.welcome) {
         modules_update(false);
+        python_find_interpreter();
+    }
 }
 
 /* For a program whose own __gmon_start__, from -pg, hides the one above. */

@@ -32,8 +32,10 @@ typedef enum {
     EVENT_FAIL,    /* the innermost stage counts as an error when it ends */
     EVENT_SUSPEND, /* a marked stage leaves its thread without ending */
     EVENT_RESUME,
-    EVENT_FORK, /* this thread starts an OpenMP parallel region; key: the region */
-    EVENT_JOIN, /* this thread starts on its share of that region */
+    EVENT_FORK,           /* this thread starts an OpenMP parallel region; key: the region */
+    EVENT_JOIN,           /* this thread starts on its share of that region */
+    EVENT_LEAVE_OUT = 26, /* until its end, calls are in no stage, and the open ones count as suspended */
+    EVENT_LEAVE_OUT_END,  /* with the same word */
 } EventKind;
 
 enum { KIND_BITS = 5, KEY_BITS = 44 };
@@ -53,7 +55,8 @@ static inline uint64_t event_word(uint32_t site, uint64_t key)
 
 enum { NAME_UNIT = 16, SITE_LIMIT = 1 << (64 - KEY_BITS), NAME_MAX_LENGTH = 4000 };
 enum { SITE_NONE, SITE_FLOOR /* the empty function that measures a hook's cost */, SITE_FIRST };
-typedef enum { NAME_HOOK = 1, NAME_MARK } NameKind;
+/* Python's three kinds are also in agent/python/assets/adapter.py. */
+typedef enum { NAME_HOOK = 1, NAME_MARK, NAME_FUNCTION, NAME_MODULE, NAME_RANGE } NameKind;
 
 typedef struct {
     uint16_t kind, length;
@@ -91,8 +94,14 @@ typedef enum {
     REQUEST_PLAN,      /* text: a module's path; argument: its headers' hash. Answer: a Plan, or 0. */
     REQUEST_SNAPSHOT,
     REQUEST_RESET,
-    REQUEST_EXIT, /* answered once the report is written. The text comes back with lines for stderr. */
+    REQUEST_EXIT,   /* answered once the report is written. The text comes back with lines for stderr. */
+    REQUEST_PYTHON, /* text: a piece of a message; argument: its size, and PIECE_ flags */
 } Request;
+
+/* A message from the Python adapter is records of NUL-ended fields. Patterns go by their place in the
+ * Welcome. function PATTERN SITE LABEL NAME MODULE REFUSAL    caveat SITE TEXT    miss PATTERN SCORE REASON
+ *   stopped REASON    off REASON    note TEXT    section KEY JSON */
+enum { PIECE_FIRST = 1 << 16, PIECE_LAST = 1 << 17 };
 
 typedef enum {
     PATCH_APPLIED,
@@ -126,6 +135,7 @@ typedef struct {
     uint32_t serial;
     int32_t pid, ppid;
     uint32_t welcome;         /* inherited across fork; 0 in a new program, which says HELLO */
+    uint32_t python_sender;   /* the serial of its nearest ancestor by fork to send REQUEST_PYTHON */
     uint32_t is_foreign;      /* in another PID namespace, where `pid` means another process */
     uint32_t is_root;         /* from the collector: this process speaks for the tree */
     uint64_t started;         /* clock */

@@ -9,8 +9,9 @@ enum { SLOTS = 1 << 18, NAME_LIMIT = SLOTS / 2 };
 static _Atomic uint32_t sites[SLOTS];
 static _Atomic uint32_t name_count;
 
-static uint32_t add_name(NameKind kind, const char *text, size_t length)
+uint32_t names_add(NameKind kind, const char *text, size_t length)
 {
+    length = length < NAME_MAX_LENGTH ? length : NAME_MAX_LENGTH;
     uint32_t site = name_count < NAME_LIMIT ? name_allocate(session.recording, (uint32_t)length) : SITE_NONE;
     if (site == SITE_NONE)
         return site;
@@ -29,7 +30,7 @@ uint32_t names_intern(NameKind kind, const char *text, size_t length)
         uint32_t site = sites[slot % SLOTS];
         if (site == SITE_NONE) {
             /* The loser of a race keeps its copy: the collector joins sites of one name. */
-            uint32_t added = add_name(kind, text, length);
+            uint32_t added = names_add(kind, text, length);
             if (added != SITE_NONE)
                 atomic_compare_exchange_strong(&sites[slot % SLOTS], &site, added);
             return added;

@@ -22,7 +22,7 @@ ThisProcess this_process;
 
 /* What a child of fork tells the collector about its past. */
 static struct {
-    uint32_t welcome, outcome_count;
+    uint32_t welcome, python_sender, outcome_count;
     bool is_foreign;
     Outcome outcomes[OUTCOME_LIMIT];
     char program[sizeof((ProcessBlock *)0)->program];
@@ -56,6 +56,7 @@ static ProcessBlock *register_process(void)
     block->pid = (int32_t)sys(getpid, 0);
     block->ppid = (int32_t)sys(getppid, 0);
     block->welcome = heritage.welcome;
+    block->python_sender = heritage.python_sender;
     block->is_foreign = heritage.is_foreign |= heritage.welcome && block->ppid == 0;
     block->started = this_process.forked_at ? this_process.forked_at : session_clock();
     memcpy(block->program, heritage.program, sizeof block->program);
@@ -118,6 +119,11 @@ void session_note_outcome(Outcome outcome)
     heritage.outcomes[heritage.outcome_count] = outcome;
     this_process.block->outcomes[heritage.outcome_count] = outcome;
     this_process.block->outcome_count = ++heritage.outcome_count;
+}
+
+void session_note_python_sender(void)
+{
+    heritage.python_sender = this_process.block->serial;
 }
 
 static void *map_file(long folder, const char *name, uint64_t size, int protection)

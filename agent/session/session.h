@@ -48,6 +48,9 @@ void session_count_loss(Loss loss);
 void session_note_outcome(Outcome outcome);
 uint32_t session_room_for_outcomes(void);
 
+/* Children of fork inherit what this process's Python adapter has told the collector. */
+void session_note_python_sender(void);
+
 static inline const void *session_answer(uint32_t offset)
 {
     return (const char *)session.preface + offset;

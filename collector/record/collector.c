@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "record/publisher.h"
+#include "record/python.h"
 #include "record/timeline_tap.h"
 
 enum {
@@ -24,6 +25,7 @@ typedef struct {
     Setups setups;
     Planner *planner;
     Publisher *publisher;
+    Python *python;
     GPtrArray *processes;
     GHashTable *by_serial;
     Watch root;
@@ -54,6 +56,7 @@ static void publish(Collector *collector, Process *process, Ticket ticket, bool 
     process->floor_ms = collector->floor_ms;
     Snapshot *snapshot = process_snapshot(process, &collector->clock);
     snapshot->is_wanted = is_wanted;
+    python_fill_report(collector->python, process, snapshot);
     if (snapshot->is_final)
         snapshot->timeline = timeline_tap_detach(process, collector->clock.ns);
     publisher_write(collector->publisher, snapshot, ticket);
@@ -208,6 +211,11 @@ static void answer(Collector *collector, Process *process, Request request, Tick
         planner_plan(collector->planner, ticket, process->pid, process->setup->selection);
         return;
     }
+    if (process->setup && request == REQUEST_PYTHON) {
+        python_receive(collector->python, process);
+        ticket_answer(&ticket, 0, NULL);
+        return;
+    }
     catch_up(collector, process);
     if (process->setup && request == REQUEST_SNAPSHOT) {
         publish(collector, process, ticket, true);
@@ -315,6 +323,7 @@ static void finish(Collector *collector)
             see_off(collector, collector->processes->pdata[i], NULL);
     publisher_conclude(collector->publisher, NULL, true, (Ticket){0});
     publisher_free(collector->publisher);
+    python_free(collector->python);
     planner_free(collector->planner);
     store_remove(collector->store);
     g_hash_table_unref(collector->by_serial);
@@ -336,6 +345,7 @@ void collector_run(Store *store, const char *folder, FILE *follower)
     };
     clock_start(&collector.clock, store->preface.clock_is_tsc);
     collector.publisher = publisher_new(collector.planner, follower);
+    collector.python = python_new(collector.planner);
     setups_init(&collector.setups, store, folder);
     signal(SIGTERM, on_stop_signal);
     signal(SIGINT, on_stop_signal);

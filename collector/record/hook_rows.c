@@ -92,8 +92,6 @@ static char *explain(const Miss *miss, const GPtrArray *modules)
     const Pattern *pattern = miss->pattern;
     if (miss->was_excluded)
         return g_strdup("all that it matches is excluded by a ! entry");
-    if (pattern->is_python)
-        return g_strdup("no Python interpreter ran");
     GString *reason = g_string_new(pattern->module && !miss->module ? "no module of that name was loaded"
                                                                     : "no function has that name");
     g_autofree char *names = miss->nearest ? nearest_names(miss->nearest) : NULL;
@@ -106,6 +104,13 @@ static char *explain(const Miss *miss, const GPtrArray *modules)
     else if (module)
         g_string_append(reason, "; it may have been inlined everywhere");
     return g_string_free(reason, FALSE);
+}
+
+static char *explain_python(Planner *planner, const Pattern *pattern)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    const char *reason = g_hash_table_lookup(planner->python_misses, pattern->text);
+    return g_strdup(reason ? reason : "no Python interpreter was found");
 }
 
 static bool has_row(const Report *report, const char *pattern, const char *preset)
@@ -179,7 +184,9 @@ void hook_rows_add_unmatched(Report *report, Planner *planner, const Selection *
     }
     for (unsigned i = 0; i < misses->len; i++) {
         const Miss *miss = &g_array_index(misses, Miss, i);
-        if (!g_hash_table_contains(reasons, keys->pdata[i]))
+        if (miss->pattern->is_python)
+            g_hash_table_insert(reasons, g_strdup(keys->pdata[i]), explain_python(planner, miss->pattern));
+        else if (!g_hash_table_contains(reasons, keys->pdata[i]))
             g_hash_table_insert(reasons, g_strdup(keys->pdata[i]), explain(miss, modules));
         Hook *row = report_add_hook(report, miss->pattern->text, HOOK_UNMATCHED);
         row->label = g_strdup(miss->pattern->label);

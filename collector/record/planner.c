@@ -120,6 +120,7 @@ Planner *planner_new(Store *store)
         .plans = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)module_plan_free),
         .matched = g_hash_table_new(g_str_hash, g_str_equal),
         .excluded = g_hash_table_new(NULL, NULL),
+        .python_misses = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
         .modules = g_ptr_array_new_with_free_func(seen_module_free),
         .notes = g_ptr_array_new_with_free_func(g_free),
     };
@@ -133,6 +134,7 @@ void planner_free(Planner *planner)
     g_hash_table_unref(planner->plans);
     g_hash_table_unref(planner->matched);
     g_hash_table_unref(planner->excluded);
+    g_hash_table_unref(planner->python_misses);
     g_ptr_array_unref(planner->modules);
     g_ptr_array_unref(planner->notes);
     g_free(planner);

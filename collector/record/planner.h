@@ -11,12 +11,13 @@ typedef struct {
     GThreadPool *worker;
     GHashTable *by_file; /* the worker's alone: a file and a selection -> its offset in the plans */
 
-    GMutex lock;          /* for the rest */
-    GHashTable *plans;    /* offset -> ModulePlan, which never changes */
-    GHashTable *matched;  /* the text of each pattern that matched somewhere */
-    GHashTable *excluded; /* the Patterns that lost a match to an exclusion */
-    GPtrArray *modules;   /* SeenModule */
-    GPtrArray *notes;     /* about modules that could not be planned */
+    GMutex lock;               /* for the rest */
+    GHashTable *plans;         /* offset -> ModulePlan, which never changes */
+    GHashTable *matched;       /* the text of each pattern that matched somewhere */
+    GHashTable *excluded;      /* the Patterns that lost a match to an exclusion */
+    GHashTable *python_misses; /* a py: pattern's text -> why no interpreter has matched it */
+    GPtrArray *modules;        /* SeenModule */
+    GPtrArray *notes;          /* about modules that could not be planned */
 } Planner;
 
 typedef struct {

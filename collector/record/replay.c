@@ -144,6 +144,14 @@ static void resume_marked(Frames *frames, Thread *thread, uint64_t word)
         frames_open(frames, thread, tree_node(&frames->tree, NODE_IGNORED), word, true, false, true);
 }
 
+static void end_leaving_out(Frames *frames, Thread *thread, Frame *frame)
+{
+    for (Frame *around = frame->below; around; around = around->below)
+        around->suspended += thread->now - MIN(frame->start, thread->now);
+    frame->self = 0;
+    frames_close(frames, thread, frame);
+}
+
 static void replay_other(Replay *replay, Thread *thread, EventKind kind, uint64_t word)
 {
     Frames *frames = &replay->frames;
@@ -179,6 +187,14 @@ static void replay_other(Replay *replay, Thread *thread, EventKind kind, uint64_
         break;
     case EVENT_RESUME:
         resume_marked(frames, thread, word);
+        break;
+    case EVENT_LEAVE_OUT:
+        if (frames->open_count < OPEN_LIMIT)
+            frames_open(frames, thread, tree_node(&frames->tree, NODE_IGNORED), word, true, false, true);
+        break;
+    case EVENT_LEAVE_OUT_END:
+        if ((frame = find_on(thread, word, true)))
+            end_leaving_out(frames, thread, frame);
         break;
     case EVENT_FORK:
         g_hash_table_insert(replay->regions, GSIZE_TO_POINTER(word & REGION_MASK),

@@ -90,8 +90,9 @@ static uint32_t write_welcome(Setups *setups, Setup *setup)
     for (unsigned i = 0; i < setup->selection->patterns->len; i++) {
         const Pattern *pattern = setup->selection->patterns->pdata[i];
         if (pattern->is_python)
-            g_string_append_printf(python_patterns, "%s=%s%s%c", pattern->label ? pattern->label : "",
-                                   pattern->excludes ? "!" : "", pattern->name, '\0');
+            g_string_append_printf(python_patterns, "%s=%s%s%s%s%c", pattern->label ? pattern->label : "",
+                                   pattern->excludes ? "!" : "", pattern->module ? pattern->module : "",
+                                   pattern->module ? "." : "", pattern->name, '\0');
     }
     setup->compile_watch =
         compile_capture_prepare(setups->compile_watches, setup->settings, setups->folder, environment);

@@ -98,13 +98,18 @@ static Node *find_or_add_node(Tree *tree, Node *parent, uint32_t site)
 {
     g_autofree char *name = store_name(tree->store, site);
     Node wanted = {.parent = parent, .label = name ? name : "(damaged name)"};
+    /* A module named relu that calls the operator of that name has not entered itself again. */
+    uint32_t kind = name ? name_at(tree->store->recording, site)->kind : NAME_HOOK;
+    kind = kind == NAME_MARK ? NAME_HOOK : kind;
     for (Node *ancestor = parent; ancestor->level; ancestor = ancestor->parent)
-        if (strcmp(ancestor->label, wanted.label) == 0)
+        if (ancestor->kind == kind && strcmp(ancestor->label, wanted.label) == 0)
             return ancestor;
     Node *node = g_hash_table_lookup(tree->by_label, &wanted);
     if (node || tree->nodes->len >= NODE_FIRST + PATH_LIMIT || parent->level >= DEPTH_LIMIT)
         return node;
-    return add_node(tree, parent, wanted.label);
+    node = add_node(tree, parent, wanted.label);
+    node->kind = kind;
+    return node;
 }
 
 Edge *tree_add_edge(Tree *tree, Node *parent, uint32_t site)

@@ -1,0 +1,103 @@
+#include "python/adapter.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/sys.h"
+#include "python/calls.h"
+#include "python/message.h"
+#include "session/session.h"
+
+extern const char asset_adapter_py[];
+
+Adapter adapter;
+
+static pthread_t main_thread;
+static PendingError deferred;
+
+static int raise_deferred(void *unused)
+{
+    (void)unused;
+    py_restore_error(deferred);
+    deferred = (PendingError){0};
+    return -1;
+}
+
+/* The adapter catches its own faults. What gets past it was raised by one of the program's signal handlers,
+ * which Python runs in whatever code the main thread is in: so raise it again, in the program's. */
+static void give_back_error(void)
+{
+    PyObject *type = py.error_occurred();
+    if (!type || py.error_matches(type, *py.recursion_error) || py.error_matches(type, *py.memory_error) ||
+        !pthread_equal(pthread_self(), main_thread) || deferred.type ||
+        py.add_pending_call(raise_deferred, NULL) != 0)
+        py.error_clear();
+    else
+        deferred = py_take_error();
+}
+
+PyObject *adapter_call(PythonThread *thread, PyObject *function, PyObject *arguments)
+{
+    OWNED owned_arguments = arguments;
+    /* An interpreter that is shutting down has emptied the adapter's globals. */
+    if (!arguments || !function || !py.is_initialized()) {
+        py.error_clear();
+        return NULL;
+    }
+    int error = errno;
+    bool was_in_adapter = thread->is_in_adapter;
+    thread->is_in_adapter = true;
+    /* Inside a compiled function, torch.compile would take the adapter's frames for the program's. */
+    OWNED compiler = adapter.set_compiler && eval_frame_is_foreign()
+                         ? py.call_with(adapter.set_compiler, py.none, NULL)
+                         : NULL;
+    py.error_clear();
+    PyObject *result = py.call(function, arguments);
+    give_back_error();
+    if (compiler)
+        py.decref(py.call_with(adapter.set_compiler, compiler, NULL));
+    py.error_clear();
+    thread->is_in_adapter = was_in_adapter;
+    errno = error;
+    return result;
+}
+
+static void note_fork(void)
+{
+    main_thread = pthread_self();
+}
+
+static PyObject *read_patterns(void)
+{
+    const char *list = session_answer(session.welcome->python_patterns), *end = list;
+    while (*end)
+        end += strlen(end) + 1;
+    return py.bytes_new(list, end - list);
+}
+
+static bool run_adapter(PythonThread *thread)
+{
+    OWNED core = core_new();
+    OWNED globals =
+        core ? py.build("{sOss}", "__builtins__", py.builtins(), "__name__", "_libmip_adapter") : NULL;
+    OWNED code = globals ? py.compile(asset_adapter_py, "<mip adapter.py>", PY_FILE_INPUT) : NULL;
+    OWNED done = code ? py.run(code, globals, globals) : NULL;
+    if (!done)
+        return false;
+    OWNED started = adapter_call(thread, py.dict_get_named(globals, "start"),
+                                 py.build("(ONI)", core, read_patterns(), session.welcome->torch));
+    return started;
+}
+
+void adapter_start(void)
+{
+    note_fork();
+    pthread_atfork(NULL, NULL, note_fork);
+    PythonThread *thread = stages_setup() && calls_setup() ? python_thread() : NULL;
+    if (!thread || !run_adapter(thread))
+        message_send_off("its adapter could not start");
+    else if (py.minor < MONITORING_PYTHON && adapter.discover)
+        eval_frame_install();
+    py.error_clear();
+}

@@ -1,0 +1,249 @@
+"""The adapter: decides which Python code libmip.so watches, and names its stages.
+
+It runs inside the program, from before `site` is imported. So it imports nothing but built-in modules and
+__future__, and is entered only through Feature.guard(): a fault turns that feature off, the
+report says why, and the program goes on. Calls that the adapter makes are never Python stages.
+
+Each other file here is run by Host.load(), as the module `_libmip_NAME`, and has an `install(host)`. They
+import each other only for the type checker.
+
+With MIP_TORCH=meter, meter.py is loaded just before the first outermost nn.Module call, when torch can be
+imported. Its `install(host, modules)` gets this Host and the Modules of pytorch.py:
+
+    modules.around_passes(before)   before(module, args, kwargs) runs ahead of each outermost module call, on
+                                    its thread. It returns None, or a finish(result, has_failed) to run after
+                                    it. Both are guarded, and torch.compile does not see their frames.
+    modules.leave_out()             Inside `before`: this pass, from here to the end of `finish`, is in no
+                                    stage. The stages around it count it as suspended.
+    modules.label(module)           The label of its stage, or None. In `before`, the whole model has them.
+    host.send_section(key, json)    Sets a top-level key of the report, from JSON text.
+    host.note(sentence)             Adds a note to the report, once.
+    host.load(name)                 Runs another file of this folder, and returns it as a module.
+    modules.meter.guard(function)   For callbacks that torch makes: returns None once the meter has failed.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from types import CodeType, FrameType, ModuleType
+    from typing import Any, TypeVar
+
+    from core import Core
+
+    Result = TypeVar("Result")
+    Definitions = list[tuple[str, CodeType]]
+
+TORCH_MODULES, TORCH_METER = 1, 2
+NAME_FUNCTION, NAME_MODULE, NAME_RANGE = 3, 4, 5
+CO_OPTIMIZED = 0x1
+FREE_TOOL_IDS = (4, 3)  # the rest are for debuggers, coverage, cProfile and optimizers
+
+Code: type[CodeType] = type((lambda: None).__code__)
+Module: type[ModuleType] = type(sys)
+
+
+def encode(text: object) -> bytes:
+    return str(text).encode("utf-8", "replace").replace(b"\0", b" ")
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A handler runs on top of whatever frame it interrupts, and is given that frame."""
+    interrupted: FrameType | None = None
+    traceback = error.__traceback__
+    while traceback:
+        frame = traceback.tb_frame
+        if interrupted and not frame.f_code.co_filename.startswith("<mip "):
+            values = list(frame.f_locals.values())
+            values += [item for value in values if type(value) is tuple for item in value]
+            if any(value is interrupted for value in values):
+                return True
+        interrupted, traceback = frame, traceback.tb_next
+    return isinstance(error, KeyboardInterrupt)
+
+
+def describe(error: BaseException) -> str:
+    place, traceback = "", error.__traceback__
+    while traceback:
+        name = traceback.tb_frame.f_code.co_filename
+        place = f" ({name[5:-1]}:{traceback.tb_lineno})" if name.startswith("<mip ") else place
+        traceback = traceback.tb_next
+    try:
+        return f"{type(error).__name__}: {str(error)[:300]}{place}"
+    except Exception:
+        return type(error).__name__ + place
+
+
+class Feature:
+    """A part of the adapter that goes off by itself."""
+
+    def __init__(self, host: Host, what: str, turn_off: Callable[[str], None] | None = None) -> None:
+        self.host, self.what, self.turn_off = host, what, turn_off
+        self.is_on = True
+
+    def guard(self, function: Callable[..., Result]) -> Callable[..., Result | None]:
+        def guarded(*arguments: object) -> Result | None:
+            return self.attempt(function, *arguments) if self.is_on else None
+
+        return guarded
+
+    def attempt(self, function: Callable[..., Result], *arguments: object) -> Result | None:
+        """Runs even if the feature is off, for what must be undone."""
+        try:
+            return function(*arguments)
+        except RecursionError:
+            raise  # the program is near its limit, which is no fault; libmip.so drops this
+        except BaseException as error:
+            if is_from_signal_handler(error):
+                raise  # and libmip.so hands this back to the program
+            self.fail(describe(error))
+            return None
+
+    def fail(self, reason: str) -> None:
+        if self.is_on:
+            self.is_on = False
+            self.host.note(f"mip turned off {self.what}, and the program went on: {reason}")
+            if self.turn_off:
+                self.turn_off(reason)
+
+
+def definitions_in(code: CodeType, prefix: str = "") -> Iterator[tuple[str, CodeType]]:
+    """The code nested in some code, with qualified names, which 3.10 does not keep."""
+    for inner in code.co_consts:
+        if type(inner) is Code:
+            name = getattr(inner, "co_qualname", prefix + inner.co_name)
+            yield name, inner
+            yield from definitions_in(inner, name + (".<locals>." if inner.co_flags & CO_OPTIMIZED else "."))
+
+
+class Host:
+    """The adapter's connection to the interpreter and to the report."""
+
+    def __init__(self, core: Core, patterns: list[str], torch: int) -> None:
+        self.core, self.patterns = core, patterns
+        self.wants_modules = bool(torch & (TORCH_MODULES | TORCH_METER))
+        self.wants_meter = bool(torch & TORCH_METER)
+        self.on_code: list[Callable[[dict[str, Any], Definitions], object]] = []
+        self.on_compiled: list[Callable[[CodeType, bool], object]] = []  # (code, is_inlined)
+        self._on_import: dict[str, list[Callable[[dict[str, CodeType]], object]]] = {}
+        self._notes: set[str] = set()
+        self._monitoring: Any = getattr(sys, "monitoring", None)
+        self._tool = 0
+
+    def send(self, *fields: object) -> None:
+        """Records for the collector, each a kind and its fields; see mip_contract.h."""
+        self.core.send_message(b"".join([encode(field) + b"\0" for field in fields]))
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self._notes:
+            self._notes.add(sentence)
+            self.send("note", sentence)
+
+    def send_section(self, key: str, json: str) -> None:
+        self.send("section", key, json)
+
+    def feature(self, what: str, turn_off: Callable[[str], None] | None = None) -> Feature:
+        return Feature(self, what, turn_off)
+
+    def load(self, name: str) -> Any:
+        module = sys.modules.get(f"_libmip_{name}")
+        if module is None:
+            source = self.core.source(name)
+            if source is None:
+                raise ImportError(f"this build of mip has no {name}.py")
+            module = sys.modules[f"_libmip_{name}"] = Module(f"_libmip_{name}")
+            exec(compile(source, f"<mip {name}.py>", "exec"), module.__dict__)
+        return module
+
+    def function_site(self, label: str) -> int:
+        return self.core.site(NAME_FUNCTION, encode(label))
+
+    def module_site(self, label: str) -> int:
+        return self.core.site(NAME_MODULE, encode(label))
+
+    def range_site(self, label: str) -> int:
+        return self.core.site(NAME_RANGE, encode(label))
+
+    def on_import(self, module: str, callback: Callable[[dict[str, CodeType]], object]) -> None:
+        """The callback gets the module's code by qualified name, just before its body runs."""
+        self._on_import.setdefault(module, []).append(callback)
+
+    def time_calls(self, code: CodeType, site: int) -> None:
+        self.core.time_calls(code, site)
+        self._ask_for_events(code)
+
+    def follow(self, code: CodeType) -> None:
+        self.core.follow(code)
+        self._ask_for_events(code)
+
+    def observe(self, code: CodeType, names: tuple[str, ...], observer: Callable[..., object] | None) -> None:
+        """The observer gets the named arguments of each call. Without one, the code is a module's call."""
+        self.core.observe(code, tuple((code.co_varnames.index(name), name) for name in names), observer)
+        if observer is None:
+            self._ask_for_events(code)
+
+    def _ask_for_events(self, code: CodeType) -> None:
+        if self._monitoring:
+            events = self._monitoring.events
+            wanted = events.PY_RETURN | events.PY_YIELD | events.PY_RESUME
+            self._monitoring.set_local_events(self._tool, code, wanted)
+
+    def _discover(self, code: CodeType, scope: dict[str, Any] | None) -> None:
+        is_function = code.co_flags & CO_OPTIMIZED
+        scope = scope or {}
+        wanted = None if is_function else self._on_import.get(str(scope.get("__name__")))
+        if not (wanted or self.on_code):
+            return
+        # A function that no module defined was unpickled, or made by a compiler.
+        name = getattr(code, "co_qualname", code.co_name)
+        found = [(name, code)] if is_function else []
+        found += definitions_in(code, f"{name}.<locals>." if is_function else "")
+        for watcher in self.on_code:
+            watcher(scope, found)
+        if wanted and code.co_filename == scope.get("__file__", code.co_filename):
+            for callback in wanted:
+                callback(dict(found))
+        for _, inner in found:
+            self.core.ignore(inner)
+
+    def _start_monitoring(self) -> None:
+        monitoring, events = self._monitoring, self._monitoring.events
+        free = [tool for tool in FREE_TOOL_IDS if monitoring.get_tool(tool) is None]
+        if not free:
+            raise RuntimeError("other tools have all the ids of sys.monitoring")
+        self._tool = free[0]
+        monitoring.use_tool_id(self._tool, "mip")
+        self.core.set_disable(monitoring.DISABLE)
+        for event in ("START", "RETURN", "YIELD", "RESUME", "THROW", "UNWIND"):
+            callback = getattr(self.core, f"on_{event.lower()}")
+            monitoring.register_callback(self._tool, getattr(events, f"PY_{event}"), callback)
+        monitoring.set_events(self._tool, events.PY_START | events.PY_THROW | events.PY_UNWIND)
+
+    def _stepped_aside(self) -> None:
+        self.note(
+            "A Python recursion used over half of its thread's stack. Calls made while it was that deep were "
+            "not seen, on any thread; Python 3.12 has no such limit."
+        )
+
+    def start(self, whole: Feature) -> None:
+        for name, is_wanted in (
+            ("functions", self.patterns),
+            ("pytorch", self.wants_modules),
+            ("peers", True),
+        ):
+            if is_wanted:
+                self.load(name).install(self)
+        self.core.set_hook("stepped_aside", whole.guard(self._stepped_aside))
+        self.core.set_hook("discover", whole.guard(self._discover))
+        if self._monitoring:
+            self._start_monitoring()
+
+
+def start(functions: dict[str, object], patterns: bytes, torch: int) -> None:
+    core: Any = type(sys.implementation)(**functions)
+    host = Host(core, patterns.decode().split("\0")[:-1], torch)
+    whole = host.feature("the search for Python code to time", lambda reason: host.send("stopped", reason))
+    whole.attempt(host.start, whole)

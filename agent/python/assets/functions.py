@@ -1,0 +1,187 @@
+"""py: entries: matches them against functions as their modules load, and keeps the report's rows."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    from adapter import Definitions, Host
+
+CO_OPTIMIZED = 0x1
+NEAREST_KEPT = 3
+NEAREST_SEARCHES = 16
+COMPILED = "torch.compile inlined it: calls from inside a compiled region never run, and are not counted"
+NO_ROOM = "there was no room for its name in the recording"
+
+
+def pairs_in(text: str) -> set[str]:
+    text = f" {text.lower()} "
+    return {text[i : i + 2] for i in range(len(text) - 1)}
+
+
+def likeness(a: set[str], b: set[str]) -> float:
+    return 2 * len(a & b) / (len(a) + len(b))
+
+
+class Pattern:
+    def __init__(self, index: int, entry: str) -> None:
+        self.index = index
+        self.label, _, name = entry.partition("=")
+        self.excludes = name.startswith("!")
+        self.name = name.removeprefix("!").replace(".<locals>", "")
+        self.is_glob = "*" in name or "?" in name
+        self.piece = max(self.name.replace("?", "*").split("*"), key=len)  # that every match contains
+
+
+class Search:
+    """For the names that are most like a pattern that has not matched."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        bare = pattern.name.replace("*", "").replace("?", "")
+        self.word = bare.strip(".").rpartition(".")[2].lower()
+        self.letters, self.word_pairs, self.pairs = set(self.word), pairs_in(self.word), pairs_in(bare)
+        self.best: list[tuple[float, str]] = []
+
+    def is_near(self, part: str) -> bool:
+        """A quick test that nearly all names fail."""
+        if len(self.word) > 2 and self.word in part:
+            return True
+        return abs(len(part) - len(self.word)) <= 2 and len(self.letters.symmetric_difference(part)) <= 2
+
+    def consider(self, module: str, names: list[str], parts: set[str]) -> bool:
+        """Whether the best have changed."""
+        near = {part: likeness(self.word_pairs, pairs_in(part)) for part in parts if self.is_near(part)}
+        found = []
+        for name in names if near else ():
+            full = f"{module}.{name}"
+            score = max([near.get(part, 0) for part in full.lower().split(".")[-3:]])
+            if score >= 0.5:
+                score += max(likeness(self.pairs, pairs_in(text)) for text in (name, full))
+                found.append((-score, full))
+        before, self.best = self.best, sorted({*self.best, *found})[:NEAREST_KEPT]
+        return self.best != before
+
+    def explain(self) -> tuple[int, str]:
+        """The collector keeps the explanation with the highest score among all processes."""
+        nearest = ", ".join(f"py:{name}" for _, name in self.best)
+        score = 1 + int(-1000 * sum(score / 10**rank for rank, (score, _) in enumerate(self.best)))
+        return score, "no Python function has that name" + (f"; nearest: {nearest}" if nearest else "")
+
+
+def names_of_module(scope: dict[str, Any]) -> list[str]:
+    """A script is __main__, in a spawned worker too, and also what it would be imported as."""
+    name = scope.get("__name__")
+    if name not in ("__main__", "__mp_main__"):
+        return [name if isinstance(name, str) else "?"]
+    stem = str(scope.get("__file__", "")).rpartition("/")[2].partition(".")[0]
+    imported_as = getattr(scope.get("__spec__"), "name", stem)
+    return ["__main__", imported_as] if imported_as else ["__main__"]
+
+
+def place_of(code: CodeType) -> tuple[str, int, str]:
+    """What torch.compile's copy of a function has in common with it."""
+    return code.co_filename, code.co_firstlineno, code.co_name
+
+
+def is_named_function(code: CodeType) -> bool:
+    return bool(code.co_flags & CO_OPTIMIZED) and not code.co_name.startswith(
+        ("<", "torch_dynamo_resume_in_", "__annotate__")
+    )
+
+
+class Functions:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        patterns = [Pattern(index, entry) for index, entry in enumerate(host.patterns)]
+        self.globs = [pattern for pattern in patterns if pattern.is_glob]
+        self.exact: dict[str, list[Pattern]] = {}
+        for pattern in patterns:
+            if not pattern.is_glob:
+                self.exact.setdefault(pattern.name, []).append(pattern)
+        self.searches = {pattern.index: Search(pattern) for pattern in patterns if not pattern.excludes}
+        self.sites: dict[tuple[str, str], int] = {}
+        self.sites_by_place: dict[tuple[str, int, str], int] = {}
+        self.modules_by_label: dict[str, str] = {}
+
+    def matching(self, spellings: list[str]) -> list[Pattern]:
+        found = {pattern for spelling in spellings for pattern in self.exact.get(spelling, ())}
+        for pattern in self.globs:
+            for spelling in spellings:
+                if pattern.piece in spelling and self.host.core.matches(pattern.name, spelling):
+                    found.add(pattern)
+        return sorted(found, key=lambda pattern: pattern.index) if found else []
+
+    def add_function(self, module: str, name: str, patterns: list[Pattern], records: list[object]) -> int:
+        label = patterns[0].label
+        if not label:
+            # One label is one stage, and would fold a call of b.run from a.run as a recursion.
+            label = name if self.modules_by_label.setdefault(name, module) == module else f"{module}.{name}"
+        site = self.sites[module, name] = self.host.function_site(label)
+        for pattern in patterns:
+            if self.searches.pop(pattern.index, None) or pattern is patterns[0]:
+                reason = "" if site else NO_ROOM
+                records += ("function", pattern.index, site, label, name, module, reason)
+        return site
+
+    def search(self, module: str, names: list[str], records: list[object]) -> None:
+        parts = set(".".join([module, *names]).lower().split("."))
+        for index, search in list(self.searches.items())[:NEAREST_SEARCHES]:
+            if search.consider(module, names, parts):
+                records += ("miss", index, *search.explain())
+
+    def on_code(self, scope: dict[str, Any], definitions: Definitions) -> None:
+        modules = names_of_module(scope)
+        prefixes = ["", *[f"{module}." for module in modules]]
+        records: list[object] = []
+        names = []
+        for name, code in definitions:
+            if not is_named_function(code):
+                continue
+            name = name.replace(".<locals>", "")
+            names.append(name)
+            patterns = self.matching([prefix + name for prefix in prefixes])
+            wanted = [pattern for pattern in patterns if not pattern.excludes]
+            site = 0
+            if wanted != patterns:
+                for pattern in wanted:
+                    if pattern.index in self.searches:
+                        records += (
+                            "miss",
+                            pattern.index,
+                            10**6,
+                            "all that it matches is excluded by a ! entry",
+                        )
+            elif wanted:
+                site = self.sites.get((modules[0], name)) or self.add_function(
+                    modules[0], name, wanted, records
+                )
+            elif code is definitions[0][1] and not hasattr(code, "co_qualname"):
+                site = self.sites_by_place.get(place_of(code), 0)
+            if site:
+                self.sites_by_place[place_of(code)] = site
+                self.host.time_calls(code, site)
+        if self.searches and names:
+            self.search(modules[0], names, records)
+        if records:
+            self.host.send(*records)
+
+    def on_compiled(self, code: CodeType, is_inlined: bool) -> None:
+        site = self.sites_by_place.get(place_of(code))
+        if site and is_inlined:
+            self.host.send("caveat", site, COMPILED)
+
+
+def install(host: Host) -> None:
+    functions = Functions(host)
+    feature = host.feature("the search for py: functions", lambda reason: host.send("stopped", reason))
+    host.on_code.append(feature.guard(functions.on_code))
+    host.on_compiled.append(feature.guard(functions.on_compiled))
+    host.send(
+        *[
+            field
+            for index, search in functions.searches.items()
+            for field in ("miss", index, *search.explain())
+        ]
+    )

@@ -1,0 +1,56 @@
+"""Libraries that change how Python code runs: torch.compile, and gevent's and eventlet's greenlets."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+    from adapter import Host
+
+
+def watch_compiler(host: Host) -> None:
+    feature = host.feature("the tracking of what torch.compile inlines")
+
+    def on_trace(translator: object, code: CodeType) -> None:
+        for callback in host.on_compiled:
+            callback(code, type(translator).__name__.startswith("Inlining"))
+
+    def on_import(definitions: dict[str, CodeType]) -> None:
+        code = definitions["InstructionTranslatorBase.__init__"]
+        host.observe(code, ("self", "f_code"), feature.guard(on_trace))
+
+    def keep_compiler_off_adapter(_: object) -> None:
+        host.core.set_hook("set_compiler", sys.modules["torch._C"]._dynamo.eval_frame.set_eval_frame)
+
+    host.on_import("torch._dynamo.symbolic_convert", feature.guard(on_import))
+    host.on_import("torch._dynamo.eval_frame", feature.guard(keep_compiler_off_adapter))
+
+
+def watch_greenlets(host: Host) -> None:
+    """Only where greenlets are requests: other users of them, such as SQLAlchemy, are right to nest."""
+    feature = host.feature("the tracking of greenlets, so requests may seem to nest in each other")
+
+    def follow_on_this_thread() -> None:
+        greenlet = sys.modules["greenlet"]
+        other = greenlet.gettrace()
+
+        def both(event: str, greenlets: object) -> None:
+            host.core.on_greenlet_switch(event, greenlets)
+            other(event, greenlets)
+
+        greenlet.settrace(both if other else host.core.on_greenlet_switch)
+
+    def on_import(_: object) -> None:
+        if "greenlet" in sys.modules:
+            host.core.set_hook("follow_greenlets", feature.guard(follow_on_this_thread))
+
+    for module in ("gevent.hub", "gevent.greenlet", "gevent.exceptions", "eventlet.hubs.hub"):
+        host.on_import(module, on_import)
+
+
+def install(host: Host) -> None:
+    watch_compiler(host)
+    watch_greenlets(host)

@@ -1,0 +1,150 @@
+#include "python/calls.h"
+
+#include <stdlib.h>
+
+#include "python/adapter.h"
+#include "ring/ring.h"
+
+Watch unwatched;
+ssize_t watch_index;
+
+static void free_watch(void *watch)
+{
+    if (watch != &unwatched)
+        free(watch);
+}
+
+bool calls_setup(void)
+{
+    watch_index = py.extra_new(free_watch);
+    return watch_index >= 0;
+}
+
+Watch *watch_add(PyObject *code)
+{
+    Watch *watch = watch_of(code);
+    if (watch && watch != &unwatched)
+        return watch;
+    watch = calloc(1, sizeof *watch);
+    if (watch && py.extra_set(code, watch_index, watch) != 0) {
+        free(watch);
+        return NULL;
+    }
+    return watch;
+}
+
+Watch *calls_discover(PythonThread *thread, PyObject *code, PyObject *globals)
+{
+    OWNED answer =
+        adapter_call(thread, adapter.discover, py.build("(OO)", code, globals ? globals : py.none));
+    if (answer && !watch_of(code) && py.extra_set(code, watch_index, &unwatched) != 0)
+        py.error_clear();
+    return watch_of(code);
+}
+
+static PyObject *read_argument(const Watch *watch, ssize_t index, ArgumentReader *read, void *frame)
+{
+    PyObject *wanted = py.tuple_get(watch->arguments, index);
+    PyObject *value = read(frame, py.long_get(py.tuple_get(wanted, 0)), py.tuple_get(wanted, 1));
+    if (value)
+        return value;
+    py.error_clear();
+    return py_new_reference(py.none);
+}
+
+static PyObject *read_arguments(const Watch *watch, ArgumentReader *read, void *frame)
+{
+    ssize_t count = py.tuple_size(watch->arguments);
+    PyObject *values = py.tuple_new(count);
+    for (ssize_t i = 0; values && i < count; i++)
+        py.tuple_set(values, i, read_argument(watch, i, read, frame));
+    return values;
+}
+
+/* An entry outlives its module, whose address another may get: so it holds a weak reference to check. */
+static uint32_t known_site(PyObject *module)
+{
+    OWNED id = py.id_of(module);
+    PyObject *entry = id ? py.dict_get(adapter.module_sites, id) : NULL;
+    OWNED owner = entry ? py.call_bare(py.tuple_get(entry, 0)) : NULL;
+    if (owner == module)
+        return (uint32_t)py.long_get(py.tuple_get(entry, 1));
+    py.error_clear();
+    return UINT32_MAX;
+}
+
+static void start_module(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
+                         void *frame)
+{
+    OWNED module = read_argument(watch, 0, read, frame);
+    bool is_outermost = !thread->open_modules;
+    uint32_t site = known_site(module);
+    if (site == UINT32_MAX) {
+        py.decref(adapter_call(thread, adapter.name_module, py.build("(Oi)", module, is_outermost)));
+        site = known_site(module);
+    }
+    if (is_outermost && adapter.before_pass && !thread->finish_pass && site != UINT32_MAX) {
+        OWNED finish = adapter_call(thread, adapter.before_pass, read_arguments(watch, read, frame));
+        thread->finish_pass = finish && finish != py.none ? py_new_reference(finish) : NULL;
+    }
+    if (site == SITE_NONE) { /* its name found no room: count the drop */
+        ring_open_stage(EVENT_BEGIN, SITE_NONE, 0);
+        ring_close_stage(EVENT_END, SITE_NONE, 0);
+    }
+    OpenStage *stage = stage_open(thread, code, site == UINT32_MAX ? SITE_NONE : site);
+    if (stage) {
+        stage->is_module = true;
+        thread->open_modules++;
+    }
+}
+
+static void finish_pass(PythonThread *thread, PyObject *result, PyObject *exception)
+{
+    OWNED finish = thread->finish_pass;
+    thread->finish_pass = NULL;
+    if (finish)
+        py.decref(
+            adapter_call(thread, finish, py.build("(Oi)", result ? result : py.none, exception != NULL)));
+    if (thread->is_leaving_out)
+        ring_close_stage(EVENT_LEAVE_OUT_END, SITE_FIRST, 0);
+    thread->is_leaving_out = false;
+}
+
+void call_start(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read, void *frame)
+{
+    if (__builtin_expect(adapter.follow_greenlets && !thread->follows_greenlets, 0)) {
+        OWNED answer = adapter_call(thread, adapter.follow_greenlets, py.tuple_new(0));
+        thread->follows_greenlets = answer != NULL;
+    }
+    if (watch->observer)
+        py.decref(adapter_call(thread, watch->observer, read_arguments(watch, read, frame)));
+    if (watch->is_module_call && adapter.name_module)
+        start_module(thread, code, watch, read, frame);
+    else if (watch->site != SITE_NONE || watch->is_followed)
+        stage_open(thread, code, watch->site);
+}
+
+void call_resume(PythonThread *thread, PyObject *code, PyObject *generator, bool is_thrown_into)
+{
+    OpenStage *place = stages_resume(thread, generator) ? NULL : stage_open(thread, code, SITE_NONE);
+    if (place)
+        place->cannot_park = is_thrown_into;
+}
+
+bool exception_is_failure(PyObject *exception)
+{
+    return exception && exception != py.none && !py.error_matches(exception, *py.generator_exit) &&
+           !py.error_matches(exception, *py.stop_iteration) &&
+           !py.error_matches(exception, *py.stop_async_iteration);
+}
+
+void call_end(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception)
+{
+    OpenStage *stage = stage_find(thread, code);
+    if (!stage)
+        return;
+    bool was_module = stage->is_module;
+    stage_close(thread, stage, exception_is_failure(exception));
+    if (was_module && !thread->open_modules)
+        finish_pass(thread, result, exception);
+}

@@ -1,0 +1,197 @@
+/* The functions that the adapter calls. assets/core.pyi describes them. */
+#include <fnmatch.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "python/adapter.h"
+#include "python/calls.h"
+#include "python/message.h"
+#include "ring/names.h"
+#include "ring/ring.h"
+#include "session/session.h"
+
+#define DEFINE(name)                                                                                         \
+    static PyObject *name(__attribute__((unused)) PyObject *self,                                            \
+                          __attribute__((unused)) PyObject *const *arguments,                                \
+                          __attribute__((unused)) ssize_t count)
+
+/* python_assets.h is made by the build: PYTHON_ASSETS(X) has an X(name) for each file in assets/. */
+#include "python_assets.h"
+#define DECLARE_ASSET(name) extern const char asset_##name##_py[];
+#define ASSET_ROW(name) {#name, asset_##name##_py},
+PYTHON_ASSETS(DECLARE_ASSET)
+
+static const struct {
+    const char *name, *source;
+} assets[] = {PYTHON_ASSETS(ASSET_ROW)};
+
+/* clang-format off */
+#define HOOK_ROW(name) {#name, &adapter.name}
+/* clang-format on */
+static const struct {
+    const char *name;
+    PyObject **hook;
+} hooks[] = {HOOK_ROW(discover),     HOOK_ROW(stepped_aside), HOOK_ROW(follow_greenlets),
+             HOOK_ROW(module_sites), HOOK_ROW(name_module),   HOOK_ROW(before_pass),
+             HOOK_ROW(set_compiler)};
+
+static PyObject *nothing(void)
+{
+    return py.error_occurred() ? NULL : py_new_reference(py.none);
+}
+
+DEFINE(source)
+{
+    const char *name = py.text_get(arguments[0]);
+    for (size_t i = 0; name && i < sizeof assets / sizeof *assets; i++)
+        if (strcmp(assets[i].name, name) == 0)
+            return py.build("y", assets[i].source);
+    return nothing();
+}
+
+/* A hook is never freed, since another thread may be inside it. */
+DEFINE(set_hook)
+{
+    const char *name = py.text_get(arguments[0]);
+    for (size_t i = 0; name && i < sizeof hooks / sizeof *hooks; i++)
+        if (strcmp(hooks[i].name, name) == 0)
+            *hooks[i].hook = arguments[1] == py.none ? NULL : py_new_reference(arguments[1]);
+    return nothing();
+}
+
+DEFINE(send_message)
+{
+    char *bytes;
+    ssize_t size;
+    return py.bytes_get(arguments[0], &bytes, &size) == 0 ? py.build("i", message_send(bytes, (size_t)size))
+                                                          : NULL;
+}
+
+DEFINE(matches)
+{
+    const char *glob = py.text_get(arguments[0]), *text = glob ? py.text_get(arguments[1]) : NULL;
+    py.error_clear();
+    return py.build("i", text && fnmatch(glob, text, FNM_NOESCAPE) == 0);
+}
+
+DEFINE(site)
+{
+    NameKind kind = (NameKind)py.long_get(arguments[0]);
+    char *label;
+    ssize_t size;
+    if (py.bytes_get(arguments[1], &label, &size) != 0)
+        return NULL;
+    /* Functions that share a label still need a site each, by which their rows count calls. */
+    return py.build("I", kind == NAME_FUNCTION ? names_add(kind, label, (size_t)size)
+                                               : names_intern(kind, label, (size_t)size));
+}
+
+DEFINE(ignore)
+{
+    if (!watch_of(arguments[0]))
+        py.extra_set(arguments[0], watch_index, &unwatched);
+    return nothing();
+}
+
+DEFINE(time_calls)
+{
+    Watch *watch = watch_add(arguments[0]);
+    if (watch)
+        watch->site = (uint32_t)py.long_get(arguments[1]);
+    return nothing();
+}
+
+DEFINE(observe)
+{
+    Watch *watch = watch_add(arguments[0]);
+    if (watch) {
+        watch->arguments = py_new_reference(arguments[1]);
+        watch->is_module_call = arguments[2] == py.none;
+        watch->observer = watch->is_module_call ? NULL : py_new_reference(arguments[2]);
+    }
+    return nothing();
+}
+
+DEFINE(follow)
+{
+    PythonThread *thread = python_thread();
+    Watch *watch = watch_add(arguments[0]);
+    if (thread && watch && !stage_find(thread, arguments[0]))
+        stage_open(thread, arguments[0], SITE_NONE);
+    if (watch)
+        watch->is_followed = true;
+    return nothing();
+}
+
+DEFINE(begin_range)
+{
+    PythonThread *thread = python_thread();
+    uint32_t range_site = (uint32_t)py.long_get(arguments[1]);
+    if (range_site == SITE_NONE)
+        session_count_loss(LOSS_NAMES);
+    if (thread)
+        stage_open(thread, arguments[0], range_site);
+    return nothing();
+}
+
+DEFINE(end_range)
+{
+    PythonThread *thread = python_thread();
+    if (thread)
+        call_end(thread, arguments[0], NULL, arguments[1]);
+    return nothing();
+}
+
+DEFINE(leave_out)
+{
+    PythonThread *thread = python_thread();
+    if (thread && !thread->is_leaving_out && !thread->open_modules) {
+        thread->is_leaving_out = true;
+        ring_open_stage(EVENT_LEAVE_OUT, SITE_FIRST, 0);
+    }
+    return nothing();
+}
+
+/* A tracer for greenlet.settrace(): gets an event's name, and a pair of the greenlets left and entered. */
+DEFINE(on_greenlet_switch)
+{
+    PythonThread *thread = python_thread();
+    if (thread && thread->depth)
+        stages_park(thread, thread->stages, py.tuple_get(arguments[1], 0));
+    if (thread)
+        stages_resume(thread, py.tuple_get(arguments[1], 1));
+    return nothing();
+}
+
+bool core_add(PyObject *core, PyMethodDef *functions)
+{
+    for (; functions->name; functions++) {
+        OWNED function = py.function_new(functions, NULL, NULL);
+        if (!function || py.dict_set_named(core, functions->name, function) != 0)
+            return false;
+    }
+    return true;
+}
+
+PyObject *core_new(void)
+{
+    static PyMethodDef functions[] = {
+        CORE_FUNCTION(source),
+        CORE_FUNCTION(set_hook),
+        CORE_FUNCTION(send_message),
+        CORE_FUNCTION(matches),
+        CORE_FUNCTION(site),
+        CORE_FUNCTION(ignore),
+        CORE_FUNCTION(time_calls),
+        CORE_FUNCTION(observe),
+        CORE_FUNCTION(follow),
+        CORE_FUNCTION(begin_range),
+        CORE_FUNCTION(end_range),
+        CORE_FUNCTION(leave_out),
+        CORE_FUNCTION(on_greenlet_switch),
+        {0},
+    };
+    OWNED core = py.dict_new();
+    return core && core_add(core, functions) && monitoring_add_callbacks(core) ? py_new_reference(core)
+                                                                               : NULL;
+}

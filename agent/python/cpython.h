@@ -1,0 +1,119 @@
+/* The part of CPython's C API that mip uses, looked up at run time so that one library serves every version.
+ * Objects are opaque here; only eval_frame.c knows a layout. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum { OLDEST_PYTHON = 10, MONITORING_PYTHON = 12, NEWEST_PYTHON = 14 }; /* minor versions */
+enum { METH_FASTCALL = 0x80, PY_FILE_INPUT = 257 };
+
+typedef struct PyObject PyObject;
+typedef PyObject *FastFunction(PyObject *self, PyObject *const *arguments, ssize_t count);
+typedef PyObject *FrameEvaluator(void *thread_state, void *frame, int is_thrown_into);
+typedef int AuditHook(const char *event, PyObject *arguments, void *data);
+
+typedef struct {
+    const char *name;
+    FastFunction *function;
+    int flags;
+    const char *doc;
+} PyMethodDef;
+
+/* X(result, field, parameters, symbol, its name from 3.12 on or NULL, the first minor version to need it) */
+#define CPYTHON_FUNCTIONS(X)                                                                                 \
+    X(int, is_initialized, (void), "Py_IsInitialized", NULL, 0)                                              \
+    X(int, add_audit_hook, (AuditHook *, void *), "PySys_AddAuditHook", NULL, 0)                             \
+    X(int, add_pending_call, (int (*)(void *), void *), "Py_AddPendingCall", NULL, 0)                        \
+    X(void, incref, (PyObject *), "Py_IncRef", NULL, 0)                                                      \
+    X(void, decref, (PyObject *), "Py_DecRef", NULL, 0)                                                      \
+    X(PyObject *, build, (const char *, ...), "Py_BuildValue", NULL, 0)                                      \
+    X(PyObject *, compile, (const char *, const char *, int), "Py_CompileString", NULL, 0)                   \
+    X(PyObject *, run, (PyObject *, PyObject *, PyObject *), "PyEval_EvalCode", NULL, 0)                     \
+    X(PyObject *, builtins, (void), "PyEval_GetBuiltins", NULL, 0)                                           \
+    X(PyObject *, globals, (void), "PyEval_GetGlobals", NULL, 0)                                             \
+    X(void *, frame, (void), "PyEval_GetFrame", NULL, 0)                                                     \
+    X(PyObject *, frame_generator, (void *), "PyFrame_GetGenerator", NULL, 12)                               \
+    X(PyObject *, frame_variable, (void *, PyObject *), "PyFrame_GetVar", NULL, 12)                          \
+    X(PyObject *, call, (PyObject *, PyObject *), "PyObject_CallObject", NULL, 0)                            \
+    X(PyObject *, call_with, (PyObject *, ...), "PyObject_CallFunctionObjArgs", NULL, 0)                     \
+    X(PyObject *, call_bare, (PyObject *), "PyObject_CallNoArgs", NULL, 0)                                   \
+    X(int, is_true, (PyObject *), "PyObject_IsTrue", NULL, 0)                                                \
+    X(PyObject *, function_new, (PyMethodDef *, PyObject *, PyObject *), "PyCFunction_NewEx", NULL, 0)       \
+    X(PyObject *, weakref_new, (PyObject *, PyObject *), "PyWeakref_NewRef", NULL, 0)                        \
+    X(PyObject *, dict_new, (void), "PyDict_New", NULL, 0)                                                   \
+    X(PyObject *, dict_get, (PyObject *, PyObject *), "PyDict_GetItem", NULL, 0)                             \
+    X(PyObject *, dict_get_named, (PyObject *, const char *), "PyDict_GetItemString", NULL, 0)               \
+    X(int, dict_set, (PyObject *, PyObject *, PyObject *), "PyDict_SetItem", NULL, 0)                        \
+    X(int, dict_set_named, (PyObject *, const char *, PyObject *), "PyDict_SetItemString", NULL, 0)          \
+    X(int, dict_delete, (PyObject *, PyObject *), "PyDict_DelItem", NULL, 0)                                 \
+    X(PyObject *, tuple_new, (ssize_t), "PyTuple_New", NULL, 0)                                              \
+    X(ssize_t, tuple_size, (PyObject *), "PyTuple_Size", NULL, 0)                                            \
+    X(PyObject *, tuple_get, (PyObject *, ssize_t), "PyTuple_GetItem", NULL, 0)                              \
+    X(int, tuple_set, (PyObject *, ssize_t, PyObject *), "PyTuple_SetItem", NULL, 0)                         \
+    X(PyObject *, bytes_new, (const char *, ssize_t), "PyBytes_FromStringAndSize", NULL, 0)                  \
+    X(int, bytes_get, (PyObject *, char **, ssize_t *), "PyBytes_AsStringAndSize", NULL, 0)                  \
+    X(const char *, text_get, (PyObject *), "PyUnicode_AsUTF8", NULL, 0)                                     \
+    X(PyObject *, id_of, (const void *), "PyLong_FromVoidPtr", NULL, 0)                                      \
+    X(long, long_get, (PyObject *), "PyLong_AsLong", NULL, 0)                                                \
+    X(PyObject *, error_occurred, (void), "PyErr_Occurred", NULL, 0)                                         \
+    X(void, error_clear, (void), "PyErr_Clear", NULL, 0)                                                     \
+    X(void, error_fetch, (PyObject **, PyObject **, PyObject **), "PyErr_Fetch", NULL, 0)                    \
+    X(void, error_restore, (PyObject *, PyObject *, PyObject *), "PyErr_Restore", NULL, 0)                   \
+    X(int, error_matches, (PyObject *, PyObject *), "PyErr_GivenExceptionMatches", NULL, 0)                  \
+    X(ssize_t, extra_new, (void (*)(void *)), "_PyEval_RequestCodeExtraIndex",                               \
+      "PyUnstable_Eval_RequestCodeExtraIndex", 0)                                                            \
+    X(int, extra_get, (PyObject *, ssize_t, void **), "_PyCode_GetExtra", "PyUnstable_Code_GetExtra", 0)     \
+    X(int, extra_set, (PyObject *, ssize_t, void *), "_PyCode_SetExtra", "PyUnstable_Code_SetExtra", 0)      \
+    X(void *, interpreter, (void), "PyInterpreterState_Get", NULL, 0)                                        \
+    X(FrameEvaluator *, evaluator_get, (void *), "_PyInterpreterState_GetEvalFrameFunc", NULL, 0)            \
+    X(void, evaluator_set, (void *, FrameEvaluator *), "_PyInterpreterState_SetEvalFrameFunc", NULL, 0)      \
+    X(PyObject *, evaluate, (void *, void *, int), "_PyEval_EvalFrameDefault", NULL, 0)
+
+typedef struct {
+    int minor;
+    PyObject *none;
+    PyObject **recursion_error, **memory_error, **generator_exit, **stop_iteration, **stop_async_iteration;
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define FIELD(result, field, parameters, ...) result(*field) parameters;
+    CPYTHON_FUNCTIONS(FIELD)
+#undef FIELD
+} CPython;
+
+extern CPython py;
+
+/* Fills in `py` from a library that has Py_GetVersion. Returns why that interpreter cannot be used, or NULL.
+ */
+const char *cpython_load(void *library);
+
+static inline PyObject *py_new_reference(PyObject *object)
+{
+    py.incref(object);
+    return object;
+}
+
+static inline void py_release(PyObject **object)
+{
+    py.decref(*object);
+}
+
+/* For a variable that owns its reference, or is NULL. */
+#define OWNED __attribute__((cleanup(py_release))) PyObject *
+
+/* The exception that is being raised, set aside so that other code can run. */
+typedef struct {
+    PyObject *type, *value, *traceback;
+} PendingError;
+
+static inline PendingError py_take_error(void)
+{
+    PendingError error;
+    py.error_fetch(&error.type, &error.value, &error.traceback);
+    return error;
+}
+
+static inline void py_restore_error(PendingError error)
+{
+    py.error_restore(error.type, error.value, error.traceback);
+}

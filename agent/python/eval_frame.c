@@ -1,0 +1,157 @@
+/* Python 3.10 and 3.11: every frame is evaluated through here (PEP 523). Their frames have no public
+ * accessors, but both versions now get security fixes only, so the offsets below are final. */
+#include <pthread.h>
+
+#include "python/adapter.h"
+#include "python/calls.h"
+
+typedef struct {
+    size_t code, globals, locals;
+} Layout;
+
+static const Layout frame_3_10 = {.code = 32, .globals = 48, .locals = 352};
+static const Layout frame_3_11 = {.code = 32, .globals = 8, .locals = 72};
+enum { GENERATOR_3_10 = 88, LAST_INSTRUCTION_3_10 = 96, STATE_3_10 = 108 };
+enum { LAST_INSTRUCTION_3_11 = 56, OWNER_3_11 = 69, GENERATOR_STATE_3_11 = 75, GENERATOR_FRAME_3_11 = 80 };
+enum { CODE_FLAGS_3_11 = 48, GENERATOR_FLAGS = 0x20 | 0x80 | 0x200 };
+enum { SUSPENDED = -1, OWNED_BY_GENERATOR = 1, RETURN_GENERATOR = 75 };
+
+#define AT(type, object, offset) (*(type *)((char *)(object) + (offset))) /* NOLINT(*-macro-parentheses) */
+
+static Layout layout;
+static FrameEvaluator *next_evaluator;
+
+static PyObject *generator_of(void *frame)
+{
+    if (py.minor == 10)
+        return AT(PyObject *, frame, GENERATOR_3_10);
+    return AT(char, frame, OWNER_3_11) == OWNED_BY_GENERATOR ? (void *)((char *)frame - GENERATOR_FRAME_3_11)
+                                                             : NULL;
+}
+
+static bool has_started(void *frame)
+{
+    return py.minor == 10 ? AT(int, frame, LAST_INSTRUCTION_3_10) >= 0
+                          : *AT(const uint8_t *, frame, LAST_INSTRUCTION_3_11) != RETURN_GENERATOR;
+}
+
+static bool is_suspended(void *frame, PyObject *generator)
+{
+    return (py.minor == 10 ? AT(int8_t, frame, STATE_3_10) : AT(int8_t, generator, GENERATOR_STATE_3_11)) ==
+           SUSPENDED;
+}
+
+/* In 3.11, calling a generator function runs its frame just far enough to make the generator. */
+static bool only_makes_generator(PyObject *code, const PyObject *generator)
+{
+    return py.minor == 11 && !generator && (AT(int, code, CODE_FLAGS_3_11) & GENERATOR_FLAGS);
+}
+
+static PyObject *read_local(void *frame, long position, PyObject *name)
+{
+    (void)name;
+    return py_new_reference(AT(PyObject *, frame, layout.locals + (size_t)position * sizeof(PyObject *)));
+}
+
+static void enter(PythonThread *thread, void *frame, PyObject *code, const Watch *watch, bool is_thrown_into)
+{
+    PyObject *generator = generator_of(frame);
+    if (!generator || !(is_thrown_into || has_started(frame))) {
+        call_start(thread, code, watch, read_local, frame);
+        return;
+    }
+    PendingError thrown = py_take_error();
+    call_resume(thread, code, generator, is_thrown_into);
+    py_restore_error(thrown);
+}
+
+__attribute__((noinline)) static PyObject *evaluate_watched(void *state, void *frame, int is_thrown_into,
+                                                            PythonThread *thread, const Watch *watch)
+{
+    PyObject *code = AT(PyObject *, frame, layout.code), *generator = generator_of(frame);
+    if (!watch && !is_thrown_into)
+        watch = calls_discover(thread, code, AT(PyObject *, frame, layout.globals));
+    if (only_makes_generator(code, generator))
+        return next_evaluator(state, frame, is_thrown_into);
+    if (watch && watch != &unwatched)
+        enter(thread, frame, code, watch, is_thrown_into);
+    PyObject *result = next_evaluator(state, frame, is_thrown_into);
+    /* A generator may have come to be followed while it ran. */
+    OpenStage *stage = stage_find(thread, code);
+    if (stage && result && generator && is_suspended(frame, generator)) {
+        stages_park(thread, stage, generator);
+    } else if (stage && result) {
+        call_end(thread, code, result, NULL);
+    } else if (stage) {
+        PendingError error = py_take_error();
+        call_end(thread, code, NULL, error.type);
+        py_restore_error(error);
+    }
+    return result;
+}
+
+static void measure_stack(PythonThread *thread)
+{
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &start, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    thread->stack_start = (uintptr_t)start;
+    thread->stack_middle = (uintptr_t)start + size / 2 + 1;
+}
+
+static FrameEvaluator evaluate;
+
+/* With any evaluator set, 3.11 nests on the C stack calls that would otherwise need none of it, and a deep
+ * recursion would overflow. So past half of the stack, mip steps aside until that call returns. */
+__attribute__((noinline)) static PyObject *evaluate_unseen(void *state, void *frame, int is_thrown_into,
+                                                           PythonThread *thread)
+{
+    void *interpreter = py.interpreter();
+    if (py.evaluator_get(interpreter) != evaluate)
+        return next_evaluator(state, frame, is_thrown_into);
+    py.evaluator_set(interpreter, next_evaluator);
+    PyObject *result = next_evaluator(state, frame, is_thrown_into);
+    if (py.evaluator_get(interpreter) == next_evaluator)
+        py.evaluator_set(interpreter, evaluate);
+    static bool has_said;
+    if (!has_said) {
+        has_said = true;
+        PendingError error = py_take_error();
+        py.decref(adapter_call(thread, adapter.stepped_aside, py.tuple_new(0)));
+        py_restore_error(error);
+    }
+    return result;
+}
+
+static PyObject *evaluate(void *state, void *frame, int is_thrown_into)
+{
+    PythonThread *thread = python_thread();
+    if (!thread || thread->is_in_adapter)
+        return next_evaluator(state, frame, is_thrown_into);
+    if (__builtin_expect(!thread->stack_middle, 0))
+        measure_stack(thread);
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    if (here < thread->stack_middle && here > thread->stack_start)
+        return evaluate_unseen(state, frame, is_thrown_into, thread);
+    const Watch *watch = watch_of(AT(PyObject *, frame, layout.code));
+    if (watch == &unwatched && !(adapter.name_module && generator_of(frame)))
+        return next_evaluator(state, frame, is_thrown_into);
+    return evaluate_watched(state, frame, is_thrown_into, thread, watch);
+}
+
+void eval_frame_install(void)
+{
+    layout = py.minor == 10 ? frame_3_10 : frame_3_11;
+    next_evaluator = py.evaluator_get(py.interpreter());
+    py.evaluator_set(py.interpreter(), evaluate);
+}
+
+bool eval_frame_is_foreign(void)
+{
+    FrameEvaluator *current = py.evaluator_get(py.interpreter());
+    return current != evaluate && current != py.evaluate;
+}

@@ -1,0 +1,109 @@
+/* Python 3.12 and later: callbacks for sys.monitoring. Every code object reports its first start, and after
+ * that only if it is watched. */
+#include "python/adapter.h"
+#include "python/calls.h"
+
+static PyObject *disable; /* sys.monitoring.DISABLE */
+
+static PyObject *read_variable(void *frame, long position, PyObject *name)
+{
+    (void)position;
+    frame = py.frame();
+    return frame ? py.frame_variable(frame, name) : NULL;
+}
+
+static PyObject *running_generator(void)
+{
+    void *frame = py.frame();
+    return frame ? py.frame_generator(frame) : NULL;
+}
+
+/* Each callback gets the code, an offset and, for some events, a value. */
+static PyObject *on_start(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    PyObject *code = arguments[0];
+    PythonThread *thread = python_thread();
+    if (!thread || thread->is_in_adapter)
+        return py_new_reference(py.none);
+    const Watch *watch = watch_of(code);
+    watch = watch ? watch : calls_discover(thread, code, py.globals());
+    if (watch == &unwatched)
+        return py_new_reference(disable);
+    if (watch)
+        call_start(thread, code, watch, read_variable, NULL);
+    return py_new_reference(py.none);
+}
+
+static PyObject *on_return(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    PythonThread *thread = python_thread();
+    if (thread)
+        call_end(thread, arguments[0], arguments[2], NULL);
+    return py_new_reference(py.none);
+}
+
+static PyObject *on_yield(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    PythonThread *thread = python_thread();
+    OWNED generator = running_generator();
+    OpenStage *stage = thread && generator ? stage_find(thread, arguments[0]) : NULL;
+    if (stage)
+        stages_park(thread, stage, generator);
+    return py_new_reference(py.none);
+}
+
+static void resume(PyObject *code, bool is_thrown_into)
+{
+    PythonThread *thread = python_thread();
+    OWNED generator = running_generator();
+    if (thread && generator)
+        call_resume(thread, code, generator, is_thrown_into);
+}
+
+static PyObject *on_resume(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    resume(arguments[0], false);
+    return py_new_reference(py.none);
+}
+
+/* These two events cannot be asked for by code object. */
+static PyObject *on_throw(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    const Watch *watch = watch_of(arguments[0]);
+    if (watch && (watch->site || watch->is_followed))
+        resume(arguments[0], true);
+    return py_new_reference(py.none);
+}
+
+static PyObject *on_unwind(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    const Watch *watch = watch_of(arguments[0]);
+    PythonThread *thread = watch && watch != &unwatched ? python_thread() : NULL;
+    if (thread)
+        call_end(thread, arguments[0], NULL, arguments[2]);
+    return py_new_reference(py.none);
+}
+
+static PyObject *set_disable(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self, (void)count;
+    disable = py_new_reference(arguments[0]);
+    return py_new_reference(py.none);
+}
+
+bool monitoring_add_callbacks(PyObject *core)
+{
+    static PyMethodDef callbacks[] = {
+        CORE_FUNCTION(on_start),    CORE_FUNCTION(on_return),
+        CORE_FUNCTION(on_yield),    CORE_FUNCTION(on_resume),
+        CORE_FUNCTION(on_throw),    CORE_FUNCTION(on_unwind),
+        CORE_FUNCTION(set_disable), {0},
+    };
+    return core_add(core, callbacks);
+}

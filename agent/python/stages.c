@@ -1,0 +1,169 @@
+#include "python/stages.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ring/ring.h"
+#include "session/session.h"
+
+static pthread_key_t thread_key;
+static uint64_t last_key;
+
+/* A weak reference to each holder -> its stages, as bytes. Python runs no code for a generator that is
+ * dropped at a bare yield, so the reference's callback is the only sign of its end. */
+static PyObject *parked, *on_holder_freed;
+
+static void free_thread(void *thread)
+{
+    free(((PythonThread *)thread)->stages);
+    free(thread);
+}
+
+PythonThread *python_thread(void)
+{
+    PythonThread *thread = pthread_getspecific(thread_key);
+    if (__builtin_expect(!thread, 0) && (thread = calloc(1, sizeof *thread)) &&
+        pthread_setspecific(thread_key, thread) != 0) {
+        free(thread);
+        return NULL;
+    }
+    return thread;
+}
+
+static bool make_room(PythonThread *thread, unsigned count)
+{
+    if (__builtin_expect(thread->depth + count <= thread->capacity, 1))
+        return true;
+    unsigned capacity = 2 * (thread->depth + count) + 16;
+    OpenStage *stages = realloc(thread->stages, capacity * sizeof *stages);
+    if (stages) {
+        thread->stages = stages;
+        thread->capacity = capacity;
+    }
+    return stages;
+}
+
+OpenStage *stage_open(PythonThread *thread, const void *owner, uint32_t site)
+{
+    if (!make_room(thread, 1)) {
+        session_count_loss(LOSS_NO_RING);
+        return NULL;
+    }
+    uint64_t key = ++last_key;
+    if (site != SITE_NONE)
+        ring_open_stage(EVENT_BEGIN, site, key);
+    uint32_t epoch = (uint32_t)atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
+    thread->stages[thread->depth] = (OpenStage){.owner = owner, .key = key, .site = site, .epoch = epoch};
+    return &thread->stages[thread->depth++];
+}
+
+/* A stage that began before a fork is the parent's. */
+static bool is_recorded(const OpenStage *stage)
+{
+    return stage->site != SITE_NONE &&
+           stage->epoch == (uint32_t)atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
+}
+
+static void leave_all(EventKind kind, const OpenStage *stages, unsigned count)
+{
+    while (count-- > 0)
+        if (is_recorded(&stages[count]))
+            ring_close_stage(kind, stages[count].site, stages[count].key);
+}
+
+static void resume_all(const OpenStage *stages, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        if (is_recorded(&stages[i]))
+            ring_open_stage(EVENT_RESUME, stages[i].site, stages[i].key);
+}
+
+static unsigned count_modules(const OpenStage *stages, unsigned count)
+{
+    unsigned modules = 0;
+    while (count-- > 0)
+        modules += stages[count].is_module;
+    return modules;
+}
+
+void stage_close(PythonThread *thread, OpenStage *stage, bool has_failed)
+{
+    /* Ranges may outlive the function that opened them, and a failure goes to the innermost stage. */
+    unsigned above = (unsigned)(thread->stages + --thread->depth - stage);
+    if (has_failed && is_recorded(stage)) {
+        leave_all(EVENT_SUSPEND, stage + 1, above);
+        ring_note(EVENT_FAIL, 0);
+        resume_all(stage + 1, above);
+    }
+    leave_all(EVENT_END, stage, 1);
+    thread->open_modules -= stage->is_module;
+    if (above)
+        memmove(stage, stage + 1, above * sizeof *stage);
+}
+
+void stages_park(PythonThread *thread, OpenStage *lowest, PyObject *holder)
+{
+    unsigned count = thread->depth - (unsigned)(lowest - thread->stages);
+    if (lowest->cannot_park) {
+        stage_close(thread, lowest, false);
+        return;
+    }
+    leave_all(EVENT_SUSPEND, lowest, count);
+    thread->open_modules -= count_modules(lowest, count);
+    thread->depth -= count;
+    if (count == 1 && lowest->site == SITE_NONE)
+        return;
+    /* The copy comes first: the weak reference may start the garbage collector, and so other stages. */
+    OWNED stages = py.bytes_new((const char *)lowest, (ssize_t)(count * sizeof *lowest));
+    OWNED reference = stages ? py.weakref_new(holder, on_holder_freed) : NULL;
+    if (!reference || py.dict_set(parked, reference, stages) != 0)
+        py.error_clear();
+}
+
+/* Returns how many stages it resumed. */
+static unsigned resume_parked(PythonThread *thread, PyObject *reference)
+{
+    PyObject *stages = py.dict_get(parked, reference);
+    char *bytes;
+    ssize_t size;
+    if (!stages || py.bytes_get(stages, &bytes, &size) != 0)
+        return 0;
+    unsigned count = (unsigned)((size_t)size / sizeof(OpenStage));
+    if (make_room(thread, count)) {
+        OpenStage *lowest = memcpy(thread->stages + thread->depth, bytes, (size_t)size);
+        thread->depth += count;
+        thread->open_modules += count_modules(lowest, count);
+        resume_all(lowest, count);
+    } else {
+        count = 0;
+    }
+    py.dict_delete(parked, reference);
+    return count;
+}
+
+bool stages_resume(PythonThread *thread, PyObject *holder)
+{
+    OWNED reference = py.weakref_new(holder, NULL);
+    bool has_any = reference && resume_parked(thread, reference);
+    py.error_clear();
+    return has_any;
+}
+
+static PyObject *end_parked(PyObject *self, PyObject *const *arguments, ssize_t count)
+{
+    (void)self;
+    PythonThread *thread = python_thread();
+    OWNED reference = count == 1 ? py_new_reference(arguments[0]) : NULL;
+    for (unsigned left = thread && reference ? resume_parked(thread, reference) : 0; left > 0; left--)
+        stage_close(thread, &thread->stages[thread->depth - 1], false);
+    py.error_clear();
+    return py_new_reference(py.none);
+}
+
+bool stages_setup(void)
+{
+    static PyMethodDef callback = {"end_parked", end_parked, METH_FASTCALL, NULL};
+    return pthread_key_create(&thread_key, free_thread) == 0 && (parked = py.dict_new()) &&
+           (on_holder_freed = py.function_new(&callback, NULL, NULL));
+}
