@@ -21,3 +21,7 @@ command -v micromamba >/dev/null || {
 "$cache/venv/bin/pip" install --quiet -r tests/real/requirements.txt
 conda llama 'llama.cpp=9222=cpu*'
 conda onnxruntime python=3.11 'onnxruntime=*=*cpu' numpy
+for version in 3.10 3.11 3.12 3.14; do
+    conda "python$version" "python=$version" pip
+done
+conda python3.13 python=3.13 'pytorch-cpu=*=cpu_generic*' numpy

@@ -99,7 +99,7 @@ static inline void py_release(PyObject **object)
 }
 
 /* For a variable that owns its reference, or is NULL. */
-#define OWNED __attribute__((cleanup(py_release))) PyObject *
+#define OWNED __attribute__((cleanup(py_release), unused)) PyObject *
 
 /* The exception that is being raised, set aside so that other code can run. */
 typedef struct {

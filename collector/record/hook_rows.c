@@ -108,7 +108,7 @@ static char *explain(const Miss *miss, const GPtrArray *modules)
 
 static char *explain_python(Planner *planner, const Pattern *pattern)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
     const char *reason = g_hash_table_lookup(planner->python_misses, pattern->text);
     return g_strdup(reason ? reason : "no Python interpreter was found");
 }

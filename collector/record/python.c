@@ -103,7 +103,7 @@ static void explain_miss(Python *python, const Pattern *pattern, uint32_t score,
     if (!pattern || score <= GPOINTER_TO_UINT(g_hash_table_lookup(python->miss_scores, pattern->text)))
         return;
     g_hash_table_insert(python->miss_scores, pattern->text, GUINT_TO_POINTER(score));
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&python->planner->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&python->planner->lock);
     g_hash_table_insert(python->planner->python_misses, pattern->text, g_strdup(reason));
 }
 
@@ -127,7 +127,7 @@ static void take_function(Python *python, Said *said, char **fields)
                        g_strdup(fields[4]),
                        *fields[5] ? g_strdup(fields[5]) : NULL};
     g_ptr_array_add(said->rows, g_memdup2(&row, sizeof row));
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&python->planner->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&python->planner->lock);
     g_hash_table_add(python->planner->matched, pattern->text);
 }
 
