@@ -12,6 +12,8 @@
     X(run) \
     X(report) \
     X(symbols) \
+    X(top) \
+    X(ctl) \
     X(collect) \
     X(diff) \
     X(analyze) \

@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "record/control.h"
+#include "record/prometheus.h"
 #include "record/publisher.h"
 #include "record/python.h"
 #include "record/timeline_tap.h"
@@ -26,6 +28,8 @@ typedef struct {
     Planner *planner;
     Publisher *publisher;
     Python *python;
+    Control *control;
+    Prometheus *prometheus;
     GPtrArray *processes;
     GHashTable *by_serial;
     Watch root;
@@ -51,12 +55,28 @@ static uint64_t drain(Collector *collector, Process *process)
     return process->rings.events - before;
 }
 
-static void publish(Collector *collector, Process *process, Ticket ticket, bool is_wanted)
+static Snapshot *take_snapshot(Collector *collector, Process *process)
 {
     process->floor_ms = collector->floor_ms;
+    if (process->ended)
+        control_dismiss(collector->control, process);
+    prometheus_update(collector->prometheus, process, &collector->clock);
     Snapshot *snapshot = process_snapshot(process, &collector->clock);
-    snapshot->is_wanted = is_wanted;
     python_fill_report(collector->python, process, snapshot);
+    return snapshot;
+}
+
+static void publish_on_order(void *collector, Process *process, Reply *reply)
+{
+    Snapshot *snapshot = take_snapshot(collector, process);
+    snapshot->reply = reply_ref(reply);
+    publisher_write(((Collector *)collector)->publisher, snapshot, (Ticket){0});
+}
+
+static void publish(Collector *collector, Process *process, Ticket ticket, bool is_wanted)
+{
+    Snapshot *snapshot = take_snapshot(collector, process);
+    snapshot->is_wanted = is_wanted;
     if (snapshot->is_final)
         snapshot->timeline = timeline_tap_detach(process, collector->clock.ns);
     publisher_write(collector->publisher, snapshot, ticket);
@@ -65,8 +85,9 @@ static void publish(Collector *collector, Process *process, Ticket ticket, bool 
 static void take_arrivals(Collector *collector);
 
 /* Replays all that the process has published by now. */
-static void catch_up(Collector *collector, Process *process)
+static void catch_up(void *data, Process *process)
 {
+    Collector *collector = data;
     take_arrivals(collector);
     clock_advance(&collector->clock);
     drain(collector, process);
@@ -115,6 +136,7 @@ static void add_process(Collector *collector, uint32_t chunk)
     }
     process->is_root = !inherited && process->pid == collector->root.pid && !collector->root_has_ended;
     trace_if_asked(process);
+    control_admit(collector->control, process);
     g_ptr_array_add(collector->processes, process);
     g_hash_table_insert(collector->by_serial, GUINT_TO_POINTER(process->serial), process);
 }
@@ -285,8 +307,11 @@ static uint64_t tick(Collector *collector, uint64_t since_last)
             wait = MIN(wait, next_sample);
         }
         report_if_due(collector, process, reports_at_once);
+        if (!process->ended)
+            prometheus_update(collector->prometheus, process, &collector->clock);
         check_life(collector, process);
     }
+    control_serve(collector->control);
     remove_gone(collector);
     if (collector->has_root && !collector->root_has_ended && watch_has_ended(&collector->root))
         conclude(collector, NULL, (Ticket){0});
@@ -324,6 +349,8 @@ static void finish(Collector *collector)
     publisher_conclude(collector->publisher, NULL, true, (Ticket){0});
     publisher_free(collector->publisher);
     python_free(collector->python);
+    prometheus_free(collector->prometheus);
+    control_free(collector->control);
     planner_free(collector->planner);
     store_remove(collector->store);
     g_hash_table_unref(collector->by_serial);
@@ -346,6 +373,10 @@ void collector_run(Store *store, const char *folder, FILE *follower)
     clock_start(&collector.clock, store->preface.clock_is_tsc);
     collector.publisher = publisher_new(collector.planner, follower);
     collector.python = python_new(collector.planner);
+    collector.prometheus = prometheus_new();
+    collector.control =
+        control_new(store->folder, (ControlHost){&collector, &collector.clock, collector.processes, catch_up,
+                                                 publish_on_order});
     setups_init(&collector.setups, store, folder);
     signal(SIGTERM, on_stop_signal);
     signal(SIGINT, on_stop_signal);

@@ -15,12 +15,17 @@ static char *escape_percents(const char *path)
     return g_strjoinv("%%", parts);
 }
 
-char *destination_template(const char *output, const char *starting_folder)
+char *destination_absolute(const char *path, const char *starting_folder)
 {
     g_autofree char *folder = escape_percents(starting_folder);
     g_autofree char *at_home =
-        g_str_has_prefix(output, "~/") ? g_build_filename(g_get_home_dir(), output + 2, NULL) : NULL;
-    g_autofree char *path = g_canonicalize_filename(at_home ? at_home : output, folder);
+        g_str_has_prefix(path, "~/") ? g_build_filename(g_get_home_dir(), path + 2, NULL) : NULL;
+    return g_canonicalize_filename(at_home ? at_home : path, folder);
+}
+
+char *destination_template(const char *output, const char *starting_folder)
+{
+    g_autofree char *path = destination_absolute(output, starting_folder);
     g_autofree char *name = g_path_get_basename(output);
     g_autofree char *plain = destination_expand(path, &(ProcessInfo){.host = ""});
     bool is_folder =

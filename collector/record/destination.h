@@ -5,6 +5,9 @@
 
 #include "report/report.h"
 
+/* A path that a user typed, made absolute, as a template. The caller frees it. */
+char *destination_absolute(const char *path, const char *starting_folder);
+
 /* MIP_OUTPUT as an absolute file name, still with its % fields. The caller frees it. */
 char *destination_template(const char *output, const char *starting_folder);
 

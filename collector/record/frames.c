@@ -141,7 +141,7 @@ void frames_close(Frames *frames, Thread *thread, Frame *frame)
     if (frames->timeline)
         timeline_tap_stage(frames->timeline, thread, frame, thread->now);
     if (!node_is_reported(frame->node)) {
-        if (frame->below)
+        if (frame->below && frame->node->index == NODE_OVERFLOW)
             frame->below->self += frame->self;
     } else if (frame->is_worker) {
         figures->worker_calls++;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/units.h"
+
 static const struct {
     const char *name, *message;
     bool drops_calls;
@@ -52,6 +54,7 @@ void process_free(Process *process)
     watch_close(&process->watch);
     store_release(store, process->chunk);
     store->chunks_wanted--;
+    g_free(process->steering.metrics_failure);
     g_free(process->program);
     g_free(process);
 }
@@ -89,6 +92,8 @@ void process_reset(Process *process, uint64_t now)
     Replay *replay = &process->replay;
     replay->frames.now = MAX(replay->frames.now, now);
     frames_reset(&replay->frames);
+    process->steering.reset_at = process->steering.paused_at = now;
+    process->steering.paused_ns = 0;
     replay->too_deep = replay->damaged = process->rings.dropped = 0;
     for (int i = 0; i < LOSSES; i++)
         process->losses_at_reset[i] = process->block->losses[i];
@@ -131,7 +136,29 @@ static void count_losses(const Process *process, Report *report, uint64_t overfl
               replay->damaged);
 }
 
-Snapshot *process_snapshot(Process *process, const Clock *clock)
+static void describe_steering(const Process *process, Report *report, uint64_t now)
+{
+    const Steering *steering = &process->steering;
+    double paused_ms =
+        ns_to_ms(steering->paused_ns + (process->replay.is_paused ? now - steering->paused_at : 0));
+    double reset_ms = ns_to_ms(steering->reset_at - MIN(process->started, steering->reset_at));
+    if (steering->metrics_failure)
+        g_ptr_array_add(report->notes, g_strdup_printf("MIP_PROMETHEUS: %s.", steering->metrics_failure));
+    if (!steering->paused_at)
+        return;
+    cJSON *extra = report->process.extra = cJSON_CreateObject();
+    cJSON_AddBoolToObject(extra, "paused", process->replay.is_paused);
+    cJSON_AddNumberToObject(extra, "paused_ms", paused_ms);
+    cJSON_AddNumberToObject(extra, "reset_ms", reset_ms);
+    if (steering->reset_at)
+        g_ptr_array_add(report->notes, g_strdup_printf("The figures begin at a reset, %s after the start.",
+                                                       units_time(reset_ms).text));
+    if (paused_ms > 0)
+        g_ptr_array_add(report->notes, g_strdup_printf("Calls that began during %s of pause are left out.",
+                                                       units_time(paused_ms).text));
+}
+
+static Report *stage_report(Process *process, const Clock *clock)
 {
     Report *report = report_new();
     report->name = g_strdup(process->program);
@@ -150,6 +177,22 @@ Snapshot *process_snapshot(Process *process, const Clock *clock)
         g_ptr_array_add(report->notes, g_strdup_printf("The program was ended by signal %d (%s).",
                                                        process->signal, g_strsignal(process->signal)));
     frames_fill_report(&process->replay.frames, report, clock->ns);
+    describe_steering(process, report, clock->ns);
+    return report;
+}
+
+Report *process_figures(Process *process, const Clock *clock)
+{
+    Report *report = stage_report(process, clock);
+    uint64_t overflowed;
+    g_hash_table_unref(tree_count_sites(&process->replay.frames.tree, &overflowed));
+    count_losses(process, report, overflowed);
+    return report;
+}
+
+Snapshot *process_snapshot(Process *process, const Clock *clock)
+{
+    Report *report = stage_report(process, clock);
     slowest_fill_report(&process->replay.frames.tree, report, process->started);
 
     uint64_t overflowed;
@@ -174,6 +217,7 @@ Snapshot *process_snapshot(Process *process, const Clock *clock)
 
 void snapshot_free(Snapshot *snapshot)
 {
+    g_clear_pointer(&snapshot->reply, reply_unref);
     report_free(snapshot->report);
     g_clear_pointer(&snapshot->compiles, follower_unref);
     g_array_unref(snapshot->outcomes);

@@ -1,11 +1,22 @@
 /* One program image in one process, from its start or fork to its end or exec. */
 #pragma once
 
+#include "record/control_channel.h"
 #include "record/liveness.h"
 #include "record/rings.h"
 #include "record/setups.h"
 #include "record/sleep.h"
 #include "record/ticket.h"
+
+/* What `mip ctl` has done to a process, and the state of its metrics. Times are the clock's. */
+typedef struct {
+    uint64_t reset_at, paused_at;
+    uint64_t paused_ns; /* in pauses that have ended since the reset */
+    Reply *capture;     /* waits for the capture that is running; or NULL */
+    uint64_t capture_until;
+    uint64_t metrics_due;
+    char *metrics_failure;
+} Steering;
 
 typedef struct {
     /* Copied from the block on arrival, since the program could change them there. */
@@ -21,6 +32,7 @@ typedef struct {
     Replay replay;
     Rings rings;
     SleepSampler sampler;
+    Steering steering;
     double floor_ms; /* inherited, for a child of fork */
 
     uint32_t last_request;
@@ -45,6 +57,7 @@ typedef struct {
     TimelineTap *timeline; /* of a process that has ended, for the publisher to finish; or NULL */
     bool is_final, is_root;
     bool is_wanted;     /* the program asked for it, so it is written even if empty */
+    Reply *reply;       /* is told where it was written; or NULL */
     Follower *compiles; /* or NULL */
 } Snapshot;
 
@@ -64,6 +77,9 @@ void process_reset(Process *process, uint64_t now);
 
 /* What a hooked empty call took here or in the process that it was forked from; 0 if unknown. */
 double process_floor_ms(const Process *process);
+
+/* The stages and the dropped calls alone, for those who watch. Not derived. */
+Report *process_figures(Process *process, const Clock *clock);
 
 Snapshot *process_snapshot(Process *process, const Clock *clock);
 void snapshot_free(Snapshot *snapshot);

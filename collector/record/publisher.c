@@ -86,6 +86,9 @@ static void write_report(Publisher *publisher, const Snapshot *snapshot)
     if (!destination_write(&published->destination, snapshot->setup->output, report, publisher->paths_taken,
                            &error))
         published->failure = g_strdup(error->message);
+    if (snapshot->reply)
+        reply_add(snapshot->reply, error ? RECORD_ERROR : RECORD_RESULT, "%s",
+                  error ? error->message : published->destination.path);
 }
 
 /* Keeps the snapshot if it would explain an empty run better than the one that is kept. */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "record/compile_capture.h"
 #include "record/destination.h"
+#include "record/prometheus.h"
 
 /* What `mip recover` reads: the starting folder, then the settings, NUL-separated. */
 #define SETUP_FILE "setup."
@@ -25,6 +26,7 @@ static void setup_free(void *data)
     Setup *setup = data;
     settings_free(setup->settings);
     g_free(setup->output);
+    g_free(setup->prometheus);
     g_free(setup);
 }
 
@@ -134,6 +136,15 @@ static GBytes *read_file(const char *path)
     return g_file_get_contents(path, &text, &size, NULL) ? g_bytes_new_take(text, size) : NULL;
 }
 
+static void find_metrics_file(Setup *setup, const char *folder)
+{
+    g_autoptr(GError) error = NULL;
+    const char *setting = setup->settings->prometheus;
+    if (*setting && !(setup->prometheus = prometheus_template(setting, folder, &error)))
+        g_ptr_array_add(setup->settings->warnings,
+                        g_strdup_printf("MIP_PROMETHEUS=%s is ignored: %s", setting, error->message));
+}
+
 const Setup *setups_welcome(Setups *setups, uint32_t serial, GString *warnings)
 {
     g_autofree char *path = path_in_store(setups, SETTINGS_FILE, serial);
@@ -144,6 +155,7 @@ const Setup *setups_welcome(Setups *setups, uint32_t serial, GString *warnings)
         return setup;
 
     setup = add_setup(setups, content, 0, setups->folder);
+    find_metrics_file(setup, setups->folder);
     g_autoptr(GError) error = NULL;
     if (destination_check(setup->output, &error) && !(setup->welcome = write_welcome(setups, setup)))
         fail(&error, "the recording's folder, %s, is full", setups->store->folder);

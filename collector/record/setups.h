@@ -11,6 +11,7 @@ typedef struct {
     Settings *settings;
     const Selection *selection;
     char *output;     /* an absolute file name, with its % fields */
+    char *prometheus; /* the same, or NULL */
     uint32_t welcome; /* its offset in the plans; 0 if a process with these settings cannot be profiled */
     CompileWatch *compile_watch; /* or NULL */
 } Setup;

@@ -109,6 +109,11 @@ TimelineTap *timeline_tap_detach(Process *process, uint64_t now)
     return tap;
 }
 
+const char *timeline_tap_path(const TimelineTap *tap)
+{
+    return tap->path;
+}
+
 static char *describe(const TimelineTap *tap, const TimelineCounts *counts)
 {
     GString *line = g_string_new(NULL);

@@ -20,6 +20,8 @@ void timeline_tap_stage(TimelineTap *tap, const Thread *thread, const Frame *fra
 /* Writes the calls that are open at `now`, and takes the tap off. NULL if the process has none. */
 TimelineTap *timeline_tap_detach(Process *process, uint64_t now);
 
+const char *timeline_tap_path(const TimelineTap *tap);
+
 /* Waits until the file is written, and frees a detached tap. Returns a sentence for the user, which the
  * caller frees, or NULL if there was nothing to write. */
 char *timeline_tap_finish(TimelineTap *tap);

@@ -1,0 +1,57 @@
+/* How `mip ctl` and `mip top` reach a collector: a socket in its private folder. An order is one line,
+ * "VERB PID SECONDS". The reply is a series of records, each a kind, a text and a NUL. */
+#pragma once
+
+#include "base/error.h"
+
+typedef enum {
+    VERB_PAUSE,
+    VERB_RESUME,
+    VERB_RESET,
+    VERB_SNAPSHOT,
+    VERB_CAPTURE,
+    VERB_LIST, /* this one and the next are not for users */
+    VERB_PEEK,
+    VERBS
+} Verb;
+
+extern const char *const verb_names[VERBS];
+
+enum { CAPTURE_LIMIT_SECONDS = 3600 };
+
+typedef struct {
+    Verb verb;
+    int pid; /* it applies to this process and those beneath it; 0 for all */
+    double seconds;
+} Order;
+
+typedef enum {
+    RECORD_RESULT = 'o',
+    RECORD_WARNING = 'w',
+    RECORD_ERROR = 'e',
+    RECORD_PROCESS = 'p', /* "PID PROGRAM" */
+    RECORD_REPORT = 'r',  /* a process's stages, in the report format */
+} RecordKind;
+
+/* ---- The collector's end. Only sending a large reply can block. ---- */
+
+typedef struct Channel Channel;
+typedef struct Reply Reply;
+
+/* NULL if the folder can hold no socket. */
+Channel *channel_listen(const char *folder);
+void channel_close(Channel *channel);
+
+/* The next order that has arrived, with a reference to its reply; else NULL. */
+Reply *channel_take(Channel *channel, Order *order);
+
+/* Any thread may call these. The reply is sent when its last reference goes. */
+Reply *reply_ref(Reply *reply);
+void reply_unref(Reply *reply);
+void reply_add(Reply *reply, RecordKind kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* ---- The user's end ---- */
+
+/* The records, each with its kind as its first character. The error is G_FILE_ERROR_NOENT where the
+ * collector is gone. */
+GPtrArray *channel_ask(const char *folder, const Order *order, GError **error);

@@ -1,0 +1,90 @@
+import shutil
+import subprocess
+
+import pytest
+from harness import need
+from prometheus_client.parser import text_string_to_metric_families
+from recorder import build, record, reports_in, wait_until
+from served import serving
+
+
+def series(path, name, **labels):
+    text = path.read_text() if path.exists() else ""
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    return [s for s in samples if s.name == name and labels.items() <= s.labels.items()]
+
+
+def values(path, name, **labels):
+    return [sample.value for sample in series(path, name, **labels)]
+
+
+def check_with_promtool(path):
+    need(shutil.which("promtool"), "promtool")
+    done = subprocess.run(["promtool", "check", "metrics"], input=path.read_bytes(), capture_output=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+
+
+def test_the_file_follows_the_program_and_agrees_with_its_report(tmp_path):
+    path = tmp_path / "server.prom"
+    with serving(tmp_path, prometheus="server.prom", interval=0.1) as server:
+        server.requests(100)
+        wait_until(lambda: values(path, "mip_stage_duration_seconds_count", stage="request") == [100])
+        assert values(path, "mip_recording", pid=str(server.pid), program="served") == [1]
+        server.requests(3, 110)
+        server.stop()
+    wait_until(lambda: values(path, "mip_recording") == [0])
+    step = reports_in(tmp_path)[0].stage("request/step")
+    rows = series(path, "mip_stage_duration_seconds_bucket", stage="request/step")
+    buckets = {float(row.labels["le"]): row.value for row in rows}
+    assert list(buckets.values()) == sorted(buckets.values())
+    assert 90 <= buckets[0.001] <= buckets[0.1] <= 100
+    assert buckets[100] == buckets[float("inf")] == 103
+    total = values(path, "mip_stage_duration_seconds_sum", stage="request/step")
+    assert total == [pytest.approx(step["total_ms"] / 1000)]
+    check_with_promtool(path)
+
+
+def test_workers_share_a_named_file(tmp_path):
+    path = tmp_path / "all.prom"
+    with serving(tmp_path, prometheus=path, interval=0.1, RANK=3) as server:
+        server.requests(2)
+        server.tell("fork")
+        name = "mip_stage_duration_seconds_count"
+        wait_until(lambda: sorted(values(path, name, stage="request", rank="3")) == [1, 2])
+        check_with_promtool(path)
+        server.tell("leave")
+        wait_until(lambda: values(path, name, stage="request") == [2])
+
+
+def test_a_file_in_a_folder_goes_with_its_process(tmp_path):
+    with serving(tmp_path, prometheus="metrics") as server:
+        server.requests(1)
+        wait_until((tmp_path / f"metrics/mip-{server.pid}.prom").exists)
+        server.process.kill()
+    wait_until(lambda: not list((tmp_path / "metrics").iterdir()))
+
+
+def test_any_label_stays_one_label(tmp_path):
+    labels = ['say "hi"', "back\\slash", "two\nlines", "größe}", "a/b"]
+    record(tmp_path, [build("odd_labels.c"), *labels, "a", "+b"], "", prometheus="odd.prom")
+    path = tmp_path / "odd.prom"
+    wait_until(lambda: values(path, "mip_recording") == [0])
+    rows = series(path, "mip_stage_errors_total")
+    assert [row.labels["stage"] for row in rows] == [*labels, "a", "a/b"]
+    assert len({str(row.labels) for row in rows}) == len(rows)
+    check_with_promtool(path)
+
+
+def test_stages_past_the_limit_are_counted(tmp_path):
+    record(tmp_path, [build("odd_labels.c"), *range(1010)], "", prometheus="many.prom")
+    path = tmp_path / "many.prom"
+    wait_until(lambda: values(path, "mip_recording") == [0])
+    assert (len(values(path, "mip_stage_open_calls")), values(path, "mip_omitted_stages")) == (1000, [10])
+
+
+@pytest.mark.parametrize("setting", ["file/x.prom", "mip-%p.txt"])
+def test_a_bad_path_is_named_and_the_program_is_still_profiled(tmp_path, setting):
+    (tmp_path / "file").touch()
+    recording = record(tmp_path, [build("odd_labels.c"), "a"], "", prometheus=setting)
+    assert f"MIP_PROMETHEUS={setting} is ignored" in recording.stderr
+    assert recording.report.calls == {"a": 1}
