@@ -23,7 +23,7 @@ enum { FLOOR_CALLS = 200 };
 static void on_normal_exit(int status, void *unused)
 {
     (void)status, (void)unused;
-    if (this_process.is_original)
+    if (this_process.is_original && !session.may_be_confined)
         modules_update(true);
     request_exit();
 }
@@ -44,6 +44,7 @@ static void after_fork_in_child(void)
 {
     after_fork_in_parent();
     session_note_fork();
+    ring_note_fork();
 }
 
 static void start(void)
@@ -87,4 +88,11 @@ __attribute__((visibility("default"))) void __gmon_start__(void)
 __attribute__((constructor)) static void construct(void)
 {
     __gmon_start__();
+}
+
+/* A shared AddressSanitizer would refuse to start behind this library. It need not: what is interposed
+ * here is passed on to it. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
 }

@@ -84,8 +84,7 @@ typedef struct {
     uint32_t process; /* its serial */
     int32_t tid;
     uint32_t ring, sequence; /* which ring, and where in it: for `mip recover` */
-    uint32_t unclosed;       /* opened while its thread was ending, so it will never be closed */
-    uint32_t padding[5];
+    uint32_t padding[6];
     Event events[(CHUNK_SIZE - 64) / sizeof(Event)];
 } RingChunk;
 

@@ -30,7 +30,6 @@ typedef struct {
     Lane lanes[2]; /* the second takes the events of a signal handler that interrupted the first */
     volatile bool second_lane_busy;
     bool vforked;                     /* the thread may be running as its own child */
-    bool ending;                      /* its key destructor has run */
     bool holds_lock, locked_for_fork; /* the lock of session/request.h */
     volatile int mute;                /* calls are the library's own, and not recorded */
 } Thread;

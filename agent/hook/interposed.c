@@ -1,18 +1,46 @@
 #include "hook/interposed.h"
 
 #include <dlfcn.h>
+#include <sys/prctl.h>
 
 #include "hook/modules.h"
+#include "hook/stubs.h"
 #include "ring/ring.h"
 #include "session/request.h"
 #include "session/session.h"
 
+enum { RETURN_ADDRESS = 7 }; /* its place among the arguments that interposed_entries.S saves */
+
 /* Gets the call's arguments, and the real function; returns the function to jump to. */
 typedef void *Before(const uintptr_t *arguments, void *real);
+
+static void note_jump(Thread *thread, uintptr_t to)
+{
+    Lane *lane = thread->lanes[0].chunk ? lane_acquire(thread, false) : NULL;
+    if (!lane)
+        return;
+    if (to / sizeof to > lane->dropped_key)
+        lane->dropped_key = 0;
+    lane_put(lane, EVENT_JUMP, to / sizeof to);
+    lane_release(thread, lane);
+}
+
+/* The loader acts on the address of its caller. A hooked function that got here by a chain of jumps has a
+ * stub for that: so the true one is put back, and the hooked call stays unfinished. */
+static void *before_loader(const uintptr_t *arguments, void *real)
+{
+    uintptr_t *slot = (uintptr_t *)arguments + RETURN_ADDRESS;
+    if (call_site_returning_to(*slot))
+        note_jump(thread_self(), (uintptr_t)(slot + 1));
+    for (const CallSite *site; (site = call_site_returning_to(*slot));)
+        *slot = site->caller;
+    return real;
+}
 
 /* Finds the rare module that loads without calling __gmon_start__. */
 static void *before_dlsym(const uintptr_t *arguments, void *real)
 {
+    before_loader(arguments, real);
     /* A child of fork may have inherited the lock on the loader's list held; dlsym does not need it. */
     const void *handle = (const void *)arguments[0];
     if (this_process.is_original || (handle != RTLD_DEFAULT && handle != RTLD_NEXT && !modules_know(handle)))
@@ -38,13 +66,7 @@ static void *before_longjmp(const uintptr_t *arguments, void *real)
         thread->second_lane_busy = false;
         thread->gate = GATE_SHUT;
     }
-    Lane *lane = thread->lanes[0].chunk ? lane_acquire(thread, false) : NULL;
-    if (lane) {
-        if (to / sizeof to > lane->dropped_key)
-            lane->dropped_key = 0;
-        lane_put(lane, EVENT_JUMP, to / sizeof to);
-        lane_release(thread, lane);
-    }
+    note_jump(thread, to);
     return real;
 }
 
@@ -55,6 +77,14 @@ static void *before_vfork(const uintptr_t *arguments, void *real)
     session_block();
     thread->vforked = true;
     thread_shut_gate(thread);
+    return real;
+}
+
+/* Without privileges, a seccomp filter must be preceded by the first of these. */
+static void *before_prctl(const uintptr_t *arguments, void *real)
+{
+    if ((int)arguments[0] == PR_SET_NO_NEW_PRIVS || (int)arguments[0] == PR_SET_SECCOMP)
+        session.may_be_confined = true;
     return real;
 }
 

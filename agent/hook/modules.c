@@ -1,5 +1,6 @@
 #include "hook/modules.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -14,6 +15,7 @@ typedef struct {
     uintptr_t base;
     const void *headers;
     uint64_t identity; /* of its name and headers */
+    uint64_t arrival;  /* the loader's count of loads when it was first seen */
     Patched patched;
     bool present, planned;
 } Module;
@@ -33,14 +35,21 @@ typedef struct {
     bool may_be_running, found;
 } Visit;
 
+static int count_module(struct dl_phdr_info *info, size_t size, void *data);
+
 /* While a callback runs, no module can be unloaded. It holds a lock of the loader's, so it must neither
  * allocate nor wait. */
 static void for_each_module(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data)
 {
+    /* A signal handler's calls would go uncounted, and it must not run a function that is half patched. */
+    bool blocks_signals = callback != count_module || !session.may_be_confined;
+    uint64_t mask = blocks_signals ? sys_mask_signals(~0ULL) : 0;
     Thread *thread = thread_self();
     thread_mute(thread);
     dl_iterate_phdr(callback, data);
     thread_unmute(thread);
+    if (blocks_signals)
+        sys_mask_signals(mask);
 }
 
 static uint64_t hash_headers(const struct dl_phdr_info *info)
@@ -91,8 +100,8 @@ static int count_module(struct dl_phdr_info *info, size_t size, void *data)
     if (module_count == MODULE_LIMIT)
         session_count_loss(LOSS_MODULES);
     else
-        modules[module_count++] = (Module){info->dlpi_addr, info->dlpi_phdr, identify(info), .present = true,
-                                           .planned = is_off_limits(info)};
+        modules[module_count++] = (Module){info->dlpi_addr, info->dlpi_phdr, identify(info),
+                                           loads_seen,      .present = true, .planned = is_off_limits(info)};
     return 0;
 }
 
@@ -156,23 +165,49 @@ static void plan_and_patch(Module *module, bool may_be_running)
         if (visit.block)
             session_count_loss(LOSS_MODULES);
     } else if (visit.block->answer) {
-        /* A handler must not run a function that is half patched. */
-        uint64_t mask = sys_mask_signals(~0ULL);
         for_each_module(patch_module, &visit);
-        sys_mask_signals(mask);
     }
+}
+
+/* Returns whether any module has yet to be planned. */
+static bool take_census(void)
+{
+    Census census = {0};
+    for_each_module(count_module, &census);
+    if (census.changed)
+        forget_unloaded();
+    for (const Module *module = modules; module < modules + module_count; module++)
+        if (!module->planned)
+            return true;
+    return false;
+}
+
+/* The loader lists a module early in dlopen, and that thread will soon patch it at a safe moment.
+ * dladdr takes the lock that dlopen holds. Returns whether the session's lock is held again. */
+static bool wait_for_other_loads(void)
+{
+    request_unlock();
+    thread_mute(thread_self());
+    dladdr(&(Dl_info){0}, &(Dl_info){0});
+    thread_unmute(thread_self());
+    return request_lock();
 }
 
 void modules_update(bool may_be_running)
 {
-    if (!request_lock())
+    static _Atomic bool missed_a_load;
+    if (!request_lock()) {
+        if (!may_be_running)
+            missed_a_load = true;
         return;
-    Census census = {0};
-    for_each_module(count_module, &census);
-    if (census.changed) {
-        forget_unloaded();
+    }
+    if (take_census()) {
+        uint64_t latest = loads_seen;
+        if (may_be_running && !wait_for_other_loads())
+            return;
+        may_be_running |= atomic_exchange(&missed_a_load, false);
         for (Module *module = modules; module < modules + module_count; module++)
-            if (!module->planned)
+            if (!module->planned && module->arrival <= latest)
                 plan_and_patch(module, may_be_running);
     }
     request_unlock();

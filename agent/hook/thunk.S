@@ -171,21 +171,30 @@ END_FUNCTION thunk_exit
 #define DEREF_32 0x94, 4
 #define DUP 0x12
 #define AND 0x1a
+#define MINUS 0x1c
 #define MUL 0x1e
 #define NOT 0x20
 #define PLUS 0x22
 #define ADD(n) 0x23, n
+#define ADD_4_GIB 0x23, 0x80, 0x80, 0x80, 0x80, 0x10
+#define SHIFT_RIGHT 0x25
 #define EQUAL 0x29
+#define LESS 0x2d
+#define CONSTANT_16(n) 0x0a, (n) & 0xff, (n) >> 8
 /* 4 bytes: 8 once the stub has pushed, else 0. */
 #define PUSHED RIP, LITERAL(8), AND
 /* 13 bytes: the address of a field of the stub's CallSite, read out of the stub's call instruction. */
 #define FIELD(offset) RIP, LITERAL(15), NOT, AND, DUP, ADD(2), DEREF_32, PLUS, ADD(STUB_BACK + offset)
-/* 10 bytes: 1 if the stub is inside its call and unwind.c has marked its return address, else 0. */
-#define MARKED RIP, LITERAL(14), AND, LITERAL(STUB_BACK), EQUAL, RSP(0x78), DEREF, AND
+/* 21 bytes: how far past thunk_exit, which the stub's second call names, the word below rsp points. */
+#define PAST_THUNK RSP(0x78), DEREF, RIP, LITERAL(15), NOT, AND, DUP, ADD(9), DEREF_32, PLUS, MINUS, ADD_4_GIB
+/* 27 bytes: 1 if that word points into the stubs. The caller's own address, put back there, may be odd. */
+#define HOLDS_STUB PAST_THUNK, LITERAL(9), SHIFT_RIGHT, CONSTANT_16(STUB_COUNT * STUB_SIZE / 512 + 1), LESS
+/* 38 bytes: 1 if the stub is inside its call and unwind.c has marked its return address, else 0. */
+#define MARKED RIP, LITERAL(14), AND, LITERAL(STUB_BACK), EQUAL, RSP(0x78), DEREF, AND, HOLDS_STUB, AND
 
 FUNCTION return_stubs
 	.cfi_personality 0x1b, unwind_personality
-	.cfi_escape 0x0f, 34, RSP(0), PUSHED, PLUS, MARKED, FIELD(SITE_CLAIM), DEREF_32, MUL, PLUS /* CFA */
+	.cfi_escape 0x0f, 62, RSP(0), PUSHED, PLUS, MARKED, FIELD(SITE_CLAIM), DEREF_32, MUL, PLUS /* CFA */
 	.cfi_escape 0x16, 7, 7, RSP(0), PUSHED, PLUS /* the caller's rsp */
 	.cfi_escape 0x10, 16, 13, FIELD(SITE_CALLER) /* where its rip is */
 	.set index, 0

@@ -18,19 +18,34 @@
 typedef struct {
     unsigned ip, sp; /* in words from the start of struct _Unwind_Context */
     bool accepts_claim;
+    unsigned locations; /* its first words, among which is the address from which it reads `ip` again */
 } Unwinder;
 
+/* In this order: where libgcc has the address, LLVM's has a word that it never sets. */
 static const Unwinder unwinders[] = {
-    {.ip = 19, .sp = 18, .accepts_claim = true}, /* libgcc */
     {.ip = 18, .sp = 9},                         /* LLVM's libunwind */
-    {.ip = 3, .sp = 2},                          /* the libunwind of nongnu.org */
+    {.ip = 19, .sp = 18, .accepts_claim = true}, /* libgcc */
+    {.ip = 3, .sp = 2, .locations = 42},         /* the libunwind of nongnu.org */
 };
+
+/* The search has yet to step over this stub, and needs the stub's address for that. */
+static void take_stub_off_stack(const Unwinder *by, uintptr_t *words, uintptr_t *slot, const CallSite *site)
+{
+    for (unsigned i = 0; i < by->locations; i++)
+        if (words[i] == (uintptr_t)slot)
+            words[i] = (uintptr_t)&words[by->ip];
+    *slot = site->caller;
+}
 
 _Unwind_Reason_Code unwind_personality(int version, _Unwind_Action actions, uint64_t class,
                                        struct _Unwind_Exception *exception, struct _Unwind_Context *context)
 {
     (void)version, (void)class, (void)exception;
-    const uintptr_t *words = (const uintptr_t *)context;
+    /* pthread_exit and cancellation may jump over a stub unseen, so the calls that they leave all stay
+     * unfinished. */
+    if (actions & _UA_FORCE_UNWIND)
+        return _URC_CONTINUE_UNWIND;
+    uintptr_t *words = (uintptr_t *)context;
     for (const Unwinder *by = unwinders; by < unwinders + sizeof unwinders / sizeof *by; by++) {
         const CallSite *site = call_site_returning_to(words[by->ip]);
         if (!site)
@@ -41,7 +56,7 @@ _Unwind_Reason_Code unwind_personality(int version, _Unwind_Action actions, uint
         } else if (by->accepts_claim) {
             *slot |= 1;
         } else {
-            *slot = site->caller;
+            take_stub_off_stack(by, words, slot, site);
             call_leave(site, slot, EVENT_UNWIND);
         }
         break;

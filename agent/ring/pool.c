@@ -31,11 +31,17 @@ static uint32_t take_fresh(Header *recording)
     return NO_CHUNK;
 }
 
+bool pool_has(PoolShare share)
+{
+    const Header *recording = session.recording;
+    int64_t available = (int64_t)recording->free_count + recording->reserved - recording->fresh;
+    return available > (share == POOL_ORDINARY ? recording->reserved / 16 : 0);
+}
+
 uint32_t pool_take(PoolShare share)
 {
     Header *recording = session.recording;
-    int64_t available = (int64_t)recording->free_count + recording->reserved - recording->fresh;
-    if (share == POOL_ORDINARY && available <= recording->reserved / 16)
+    if (share == POOL_ORDINARY && !pool_has(share))
         return NO_CHUNK;
     uint32_t chunk = take_freed(recording);
     return chunk != NO_CHUNK ? chunk : take_fresh(recording);

@@ -14,18 +14,27 @@ enum {
 static pthread_key_t thread_end_key;
 static bool watches_thread_ends;
 
+static void close_ring(Lane *lane)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (lane->chunk && lane->epoch == (uint32_t)this_process.epoch)
+        atomic_store_explicit(&lane->chunk->next, RING_CLOSED, memory_order_release);
+    *lane = (Lane){0};
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* One lane at a time, so that a signal handler can use the other. A ring that is opened after this has
+ * run for the last time stays open until the collector finds its thread gone. */
 static void close_rings(void *unused)
 {
     (void)unused;
     Thread *thread = thread_self();
-    thread_mute(thread);
-    for (Lane *lane = thread->lanes; lane < thread->lanes + 2; lane++) {
-        if (lane->chunk && lane->epoch == (uint32_t)this_process.epoch)
-            atomic_store_explicit(&lane->chunk->next, RING_CLOSED, memory_order_release);
-        *lane = (Lane){0};
-    }
-    thread->ending = true;
-    thread_unmute(thread);
+    thread->gate = (uintptr_t)__builtin_frame_address(0);
+    close_ring(&thread->lanes[0]);
+    thread->gate = GATE_SHUT;
+    thread->second_lane_busy = true;
+    close_ring(&thread->lanes[1]);
+    thread->second_lane_busy = false;
 }
 
 void ring_setup(void)
@@ -34,17 +43,29 @@ void ring_setup(void)
         pthread_key_create(&thread_end_key, close_rings) == 0 && thread_end_key < KEYS_WITHOUT_MALLOC;
 }
 
+void ring_note_fork(void)
+{
+    /* If a signal handler forked, the writer that it interrupted is about to open the gate again. */
+    thread_self()->lanes[0].limit = 0;
+}
+
+static int32_t own_tid(void)
+{
+    /* In the child of a bare clone, libc still believes in the parent's. */
+    if (!this_process.is_original && !this_process.forked_at)
+        return (int32_t)sys(gettid, 0);
+    /* A thread's CPU clock spells out its id, which saves a system call that seccomp may forbid. */
+    clockid_t cpu_clock = 0;
+    pthread_getcpuclockid((pthread_t)thread_pointer(), &cpu_clock);
+    return ~(cpu_clock >> 3);
+}
+
+/* The planner refuses to hook the two functions of libc that this calls. */
 static void describe_new_ring(RingChunk *chunk)
 {
-    /* A thread's CPU clock spells out its id, which saves a system call that seccomp may forbid. */
-    Thread *thread = thread_self();
-    clockid_t cpu_clock = 0;
-    thread_mute(thread);
-    pthread_getcpuclockid((pthread_t)thread_pointer(), &cpu_clock);
-    chunk->unclosed =
-        thread->ending || !watches_thread_ends || pthread_setspecific(thread_end_key, thread) != 0;
-    thread_unmute(thread);
-    chunk->tid = ~(cpu_clock >> 3);
+    if (watches_thread_ends)
+        pthread_setspecific(thread_end_key, chunk);
+    chunk->tid = own_tid();
     chunk->process = this_process.block->serial;
     chunk->ring = ++session.recording->serials;
     chunk->sequence = 0;
@@ -68,14 +89,17 @@ static bool add_chunk(Lane *lane, PoolShare share)
     } else {
         describe_new_ring(chunk);
     }
-    /* In this order, a handler that jumps out from here loses a chunk but never writes to a freed one. */
-    lane->chunk = chunk;
-    lane->limit = share == POOL_ORDINARY ? CAPACITY - HEADROOM : 0;
+    /* If a signal handler jumps out from here, the thread starts a new ring: it must neither go on in
+     * a chunk that the collector cannot reach, nor in one that the collector may free. */
+    lane->chunk = NULL;
     atomic_signal_fence(memory_order_seq_cst);
     if (last)
         atomic_store_explicit(&last->next, index, memory_order_release);
     else
         pool_announce(index);
+    atomic_signal_fence(memory_order_seq_cst);
+    lane->limit = share == POOL_ORDINARY ? CAPACITY - HEADROOM : 0;
+    lane->chunk = chunk;
     return true;
 }
 
@@ -130,7 +154,7 @@ Lane *lane_acquire(Thread *thread, bool starts_call)
         return NULL;
     }
     atomic_signal_fence(memory_order_seq_cst);
-    if (!this_process.block)
+    if (!this_process.block && pool_has(POOL_RESERVE))
         session_block();
     if (lane->epoch != (uint32_t)this_process.epoch)
         *lane = (Lane){.epoch = (uint32_t)this_process.epoch};

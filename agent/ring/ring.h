@@ -7,6 +7,9 @@
 
 void ring_setup(void);
 
+/* In a child of fork(). */
+void ring_note_fork(void);
+
 /* The lane to write to, until lane_release(). NULL if this call is not the program's, or if signal
  * handlers are nested so deep that both lanes are busy, which counts as a drop for `starts_call`. */
 Lane *lane_acquire(Thread *thread, bool starts_call);

@@ -98,8 +98,21 @@ bool request_send(Request request)
     return is_answered;
 }
 
+/* The collector finds the request at its next tick, and the report follows the exit. */
+static void announce_exit_without_system_calls(ProcessBlock *block)
+{
+    if (!block || thread_self()->vforked)
+        return;
+    block->request = REQUEST_EXIT;
+    block->asked++;
+}
+
 void request_exit(void)
 {
+    if (session.may_be_confined) {
+        announce_exit_without_system_calls(this_process.block);
+        return;
+    }
     if (!this_process.block || session_in_borrowed_memory() || thread_self()->holds_lock)
         return;
     session_leave();

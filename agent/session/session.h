@@ -13,6 +13,7 @@ typedef struct {
     const Welcome *welcome;
     uint32_t chunk_limit;
     bool clock_is_tsc;
+    _Atomic bool may_be_confined; /* by a seccomp filter, to which any system call could be fatal */
 } Session;
 
 /* A page that the kernel clears in a child, however it was forked. */

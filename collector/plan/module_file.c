@@ -174,18 +174,34 @@ uint64_t module_file_hash(const ModuleFile *file)
     return contract_hash(file->segments, file->segment_count * sizeof *file->segments);
 }
 
-const uint8_t *module_file_code(const ModuleFile *file, uint64_t address, uint64_t *low, uint64_t *high)
+static const Elf64_Phdr *segment_at(const ModuleFile *file, uint64_t address, Elf64_Word flag)
 {
     for (size_t i = 0; i < file->segment_count; i++) {
         const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && is_in_file(file, segment) &&
-            segment->p_vaddr < INT64_MAX / 2 && address - segment->p_vaddr < segment->p_filesz) {
-            *low = segment->p_vaddr;
-            *high = segment->p_vaddr + segment->p_filesz;
-            return file->bytes + segment->p_offset + (address - segment->p_vaddr);
-        }
+        if (segment->p_type == PT_LOAD && (segment->p_flags & flag) && is_in_file(file, segment) &&
+            segment->p_vaddr < INT64_MAX / 2 && address - segment->p_vaddr < segment->p_filesz)
+            return segment;
     }
     return NULL;
+}
+
+const uint8_t *module_file_code(const ModuleFile *file, uint64_t address, uint64_t *low, uint64_t *high)
+{
+    const Elf64_Phdr *segment = segment_at(file, address, PF_X);
+    if (!segment)
+        return NULL;
+    *low = segment->p_vaddr;
+    *high = segment->p_vaddr + segment->p_filesz;
+    return file->bytes + segment->p_offset + (address - segment->p_vaddr);
+}
+
+bool module_file_read(const ModuleFile *file, uint64_t address, void *value, size_t size)
+{
+    const Elf64_Phdr *segment = segment_at(file, address, PF_R);
+    if (!segment || segment->p_filesz - (address - segment->p_vaddr) < size)
+        return false;
+    memcpy(value, file->bytes + segment->p_offset + (address - segment->p_vaddr), size);
+    return true;
 }
 
 static uint64_t start_at(const ModuleFile *file, size_t index)

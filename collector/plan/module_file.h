@@ -45,6 +45,9 @@ const Elf64_Shdr *module_file_section(Elf *elf, const char *name);
 /* The code at an address, with the bounds of its segment; NULL if the address is not in code. */
 const uint8_t *module_file_code(const ModuleFile *file, uint64_t address, uint64_t *low, uint64_t *high);
 
+/* Copies what the file has for an address, before any relocation. */
+bool module_file_read(const ModuleFile *file, uint64_t address, void *value, size_t size);
+
 /* From the unwind table, which stripping leaves: the last function that starts at or before an address,
  * or 0; and the first after it, or UINT64_MAX. */
 uint64_t module_file_start_before(const ModuleFile *file, uint64_t address);

@@ -1,13 +1,14 @@
 #include "plan/relocate.h"
 
+#include <dwarf.h>
 #include <string.h>
 
-#include "plan/code.h"
+#include "plan/intruders.h"
 #include "plan/unhookable.h"
 
 enum {
-    NEIGHBOURHOOD = 1024, /* how far around a function other code is searched for jumps into its entry */
-    LOOP_LIMIT = 1024,    /* the longest loop at a function's entry that is moved whole */
+    GUESSED_SIZE = 1024, /* at most, for a function whose symbol has none */
+    LOOP_LIMIT = 1024,   /* the longest loop at a function's entry that is moved whole */
     TRAMPOLINE_ALIGNMENT = 16,
     OPCODE_PUSH_MODRM = 0x35,
     OPCODE_JMP_MODRM = 0x25,
@@ -40,7 +41,7 @@ static uint64_t function_end(const ModuleFile *file, const Function *function, c
     uint64_t guess =
         MIN(function->next_symbol, module_file_start_after(file, function->address)) - function->address;
     return function->address +
-           MIN(function->size ? function->size : MIN(guess, NEIGHBOURHOOD), code->high - function->address);
+           MIN(function->size ? function->size : MIN(guess, GUESSED_SIZE), code->high - function->address);
 }
 
 /* ---- What makes a patch unsafe ---- */
@@ -73,7 +74,7 @@ static const char *read_body(const Relocator *relocator, const Code *code, uint6
     Instruction instruction;
     for (uint64_t at = start; at < end; at = instruction.end) {
         if (!code_decode(code, at, &instruction)) {
-            /* Data or a newer instruction; find_stray_jump() looks at every byte in any case. */
+            /* Data or a newer instruction; intruders_enter() looks at every byte in any case. */
             instruction.end = at + 1;
             continue;
         }
@@ -87,44 +88,17 @@ static const char *read_body(const Relocator *relocator, const Code *code, uint6
     return NULL;
 }
 
-static bool starts_instruction(const Code *code, uint64_t from, uint64_t address, Instruction *instruction)
+/* Whether the unwind rules show something else than a return address on top of the stack. */
+static bool is_inside_a_frame(const Relocator *relocator, uint64_t address)
 {
-    for (instruction->end = from; instruction->end <= address;)
-        if (!code_decode(code, instruction->end, instruction))
-            return true; /* unknown, so assume the worst */
-    return instruction->is_branch && address - instruction->address <= 2;
-}
-
-/* Hand-written functions share code, as glibc's mempcpy does by jumping to memcpy + 3. Any bytes nearby
- * that would be such a jump are suspects; decoding their function tells whether they are one. */
-static bool find_stray_jump(const ModuleFile *file, const Code *code, uint64_t start, uint64_t moved_end,
-                            uint64_t end)
-{
-    uint64_t first = start - MIN(NEIGHBOURHOOD, start - code->low),
-             last = MIN(end + NEIGHBOURHOOD, code->high);
-    for (uint64_t at = first; at + 2 <= last; at++) {
-        const uint8_t *bytes = code->bytes + (at - code->low);
-        int32_t far;
-        uint64_t target;
-        if (bytes[0] == 0xeb || (bytes[0] & 0xf0) == 0x70) {
-            target = at + 2 + (uint64_t)(int8_t)bytes[1];
-        } else if (at + 5 <= last && ((bytes[0] & 0xfe) == 0xe8 ||
-                                      ((bytes[0] & 0xf0) == 0x80 && at > first && bytes[-1] == 0x0f))) {
-            memcpy(&far, bytes + 1, sizeof far);
-            target = at + 5 + (uint64_t)far;
-        } else {
-            continue;
-        }
-        if (target <= start || target >= moved_end || (at >= start && at < moved_end))
-            continue;
-        uint64_t owner = MAX(module_file_start_before(file, at), at >= start ? start : 0);
-        Instruction suspect = {0};
-        if (owner < code->low || at - owner > 1 << 20)
-            owner = first;
-        if (starts_instruction(code, owner, at, &suspect) && (!suspect.is_branch || suspect.target == target))
-            return true;
-    }
-    return false;
+    enum { RSP = 7 };
+    g_autofree Dwarf_Frame *frame = NULL;
+    Dwarf_Op *rule;
+    size_t length;
+    if (!relocator->unwind_rules || dwarf_cfi_addrframe(relocator->unwind_rules, address, &frame) != 0 ||
+        dwarf_frame_cfa(frame, &rule, &length) != 0 || length == 0)
+        return false;
+    return length > 1 || rule->atom != DW_OP_bregx || rule->number != RSP || rule->number2 != sizeof address;
 }
 
 /* ---- Writing the trampoline ---- */
@@ -177,7 +151,7 @@ static const char *emit_call(Relocator *relocator, const Instruction *call)
     } else {
         unsigned modrm = relocator->code->len + decoded->raw.modrm.offset;
         emit_copy(relocator, call);
-        relocator->code->data[modrm] ^= (2 ^ 4) << 3; /* ff /2 is call, ff /4 is jmp */
+        relocator->code->data[modrm] += (4 - 2) << 3; /* ff /2 is call, ff /4 is jmp */
     }
     emit_fixup(relocator, FIXUP_MODULE, call->end);
     return NULL;
@@ -277,6 +251,8 @@ static const char *build(Relocator *relocator, const Function *function, EntryPo
     if (MIN(function->next_symbol, module_file_start_after(relocator->file, start)) < moved_end ||
         moved_end > code.high)
         return "another function starts within the 5 bytes of a jump";
+    if (is_inside_a_frame(relocator, start))
+        return "it is a label inside another function's frame, and is not called";
     g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(Branch));
     const char *refusal = read_body(relocator, &code, start, end, branches);
     if (refusal)
@@ -298,7 +274,8 @@ static const char *build(Relocator *relocator, const Function *function, EntryPo
     emit_entry(relocator, entry_point);
     if ((refusal = emit_moved(relocator, &code, start, end, &moved_end)))
         return moves_loop ? loops_to_entry : refusal;
-    if (find_stray_jump(relocator->file, &code, start, moves_loop ? moved_end : start + JUMP_SIZE, end))
+    if (intruders_enter(relocator->file, &code,
+                        (Entrance){start, moves_loop ? moved_end : start + JUMP_SIZE, end}))
         return moves_loop ? loops_to_entry : "other code branches into the 5 bytes that the patch replaces";
     patch.length = (uint8_t)MIN(moved_end - start, sizeof patch.original);
     memcpy(patch.original, code.bytes + (start - code.low), patch.length);
@@ -327,6 +304,7 @@ void relocator_init(Relocator *relocator, const ModuleFile *file)
         .fixups = g_array_new(FALSE, FALSE, sizeof(Fixup)),
         .code = g_byte_array_new(),
         .caller_readers = module_file_import_slots(file, functions_that_read_their_caller),
+        .unwind_rules = dwarf_getcfi_elf(file->elf),
     };
     emit(relocator, (const uint64_t[ENTRY_POINTS]){0}, ENTRY_POINTS * sizeof(uint64_t));
 }
@@ -337,4 +315,5 @@ void relocator_clear(Relocator *relocator)
     g_array_unref(relocator->fixups);
     g_byte_array_unref(relocator->code);
     g_array_unref(relocator->caller_readers);
+    dwarf_cfi_end(relocator->unwind_rules);
 }

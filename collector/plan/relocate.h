@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "plan/match.h"
 
 /* A plan's patches, fixups and code, as mip_contract.h lays them out. */
@@ -14,7 +16,8 @@ typedef struct {
     const ModuleFile *file;
     GArray *patches, *fixups;
     GByteArray *code;
-    GArray *caller_readers; /* the module's GOT slots for functions_that_read_their_caller */
+    GArray *caller_readers;  /* the module's GOT slots for functions_that_read_their_caller */
+    Dwarf_CFI *unwind_rules; /* or NULL */
 } Relocator;
 
 void relocator_init(Relocator *relocator, const ModuleFile *file);

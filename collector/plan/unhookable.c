@@ -17,6 +17,7 @@ static const struct {
      "it acts on the address of its caller, which a hook would change"},
     {"Unwind_* unw_* ULx86_64_* Ux86_64_* uw_* gxx_personality* gcc_personality*",
      "it is part of the stack unwinder"},
+    {"pthread_setspecific pthread_getcpuclockid", "mip itself calls it as a thread starts to record"},
     {"restore_rt sigreturn dl_runtime_* dl_tlsdesc_* tls_get_addr x86.get_pc_thunk* x86_indirect_thunk* "
      "x86_return_thunk llvm_retpoline* rust_probestack chkstk*",
      "it is not called in the usual way"},

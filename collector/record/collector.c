@@ -95,6 +95,8 @@ static void catch_up(void *data, Process *process)
 
 static const char *how_it_ended(Collector *collector, Process *process)
 {
+    if (process->block->request == REQUEST_EXIT)
+        return "exit";
     /* An exec that failed is followed by more events, or by time. */
     uint64_t exec_at = process->block->exec_at;
     if (exec_at && clock_ns(&collector->clock, exec_at) + MS >= process->replay.frames.now)

@@ -107,6 +107,9 @@ static void close_hooked(Frames *frames, Thread *thread, uint64_t word, bool by_
 {
     Frame *frame = thread->top;
     if (G_UNLIKELY(!frame || frame->word != word || frame->is_marked)) {
+        /* The end of a call that was left out for its depth is not worth a search. */
+        if (frames->open_count >= OPEN_LIMIT && frame && frame->bound > (word & KEY_MASK))
+            return;
         leave_for(frames, thread, (word & KEY_MASK) - 1);
         frame = find_on(thread, word, false);
         frame = frame ? frame : bring_back(frames, thread, word);

@@ -7,13 +7,17 @@
 /* An event this many ticks ahead of the clock is damaged, and must not hold up those behind it. */
 #define FAR_AHEAD (1LL << 36)
 
+enum { DRAINS_BETWEEN_ROLL_CALLS = 512 };
+
 typedef struct Reader {
     RingChunk *chunk; /* NULL once the ring has ended */
     uint32_t index;
     uint32_t position, count; /* in events: read, and known to be published */
     uint64_t dropped;         /* of this chunk's, those already counted */
-    bool is_unclosed;
-    int64_t lead; /* of the next event */
+    uint32_t sequence;        /* of this chunk in its ring */
+    uint32_t drains;          /* that it has seen */
+    bool is_orphan;           /* its thread has ended without closing it */
+    int64_t lead;             /* of the next event */
     Thread *thread;
 } Reader;
 
@@ -27,7 +31,7 @@ void rings_add(Rings *rings, uint32_t chunk)
     Reader *reader = g_new0(Reader, 1);
     reader->index = chunk;
     reader->chunk = chunk_at(rings->store->recording, chunk);
-    reader->is_unclosed = reader->chunk->unclosed;
+    reader->sequence = reader->chunk->sequence;
     reader->thread = frames_thread(&rings->replay->frames, reader->chunk->tid);
     reader->thread->rings++;
     rings->store->chunks_wanted++;
@@ -44,6 +48,11 @@ static void move_on(Rings *rings, Reader *reader, uint32_t next)
 {
     store_release(rings->store, reader->index);
     reader->chunk = store_hold(rings->store, next, CHUNK_RING);
+    /* A damaged link could lead round in a circle. */
+    if (reader->chunk && reader->chunk->sequence != ++reader->sequence) {
+        store_let_go(rings->store, next);
+        reader->chunk = NULL;
+    }
     reader->index = next;
     reader->position = reader->count = 0;
     reader->dropped = 0;
@@ -124,14 +133,22 @@ static void remove_reader(Rings *rings, unsigned index)
     g_ptr_array_remove_index_fast(rings->readers, index);
 }
 
+/* The rings that are never closed are mostly those of threads that were already ending: so ask often at
+ * first, and then seldom. */
+static bool has_lost_its_thread(Reader *reader, int pid)
+{
+    uint32_t drains = ++reader->drains;
+    if (pid && ((drains & (drains - 1)) == 0 || drains % DRAINS_BETWEEN_ROLL_CALLS == 0))
+        reader->is_orphan |= syscall(SYS_tgkill, pid, reader->thread->tid, 0) != 0 && errno == ESRCH;
+    return reader->is_orphan;
+}
+
 void rings_drain(Rings *rings, const Clock *clock, int pid)
 {
     replay_in_order(rings, clock);
     for (unsigned i = rings->readers->len; i-- > 0;) {
         Reader *reader = rings->readers->pdata[i];
-        bool is_orphan = reader->is_unclosed && pid &&
-                         syscall(SYS_tgkill, pid, reader->thread->tid, 0) != 0 && errno == ESRCH;
-        if (!reader->chunk || (is_orphan && !refill(rings, reader)))
+        if (!reader->chunk || (has_lost_its_thread(reader, pid) && !refill(rings, reader)))
             remove_reader(rings, i);
     }
 }

@@ -21,7 +21,7 @@ void rings_clear(Rings *rings);
 void rings_add(Rings *rings, uint32_t chunk);
 
 /* Replays the events up to the clock's moment, and frees the chunks that are done. With `pid` not 0, it
- * also frees the rings that threads of that process opened as they ended. */
+ * also frees the rings that threads of that process left open as they ended. */
 void rings_drain(Rings *rings, const Clock *clock, int pid);
 
 /* Whether the thread has written anything since the last drain. */

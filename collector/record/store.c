@@ -212,11 +212,16 @@ void *store_hold(Store *store, uint32_t chunk, ChunkKind kind)
     return store->is_held[chunk] ? head : NULL;
 }
 
+void store_let_go(Store *store, uint32_t chunk)
+{
+    store->is_held[chunk] = false;
+}
+
 void store_release(Store *store, uint32_t chunk)
 {
     Header *recording = store->recording;
     ChunkHead *head = chunk_at(recording, chunk);
-    store->is_held[chunk] = false;
+    store_let_go(store, chunk);
     /* A freed ring chunk keeps its events, which `mip recover` may want. */
     if (head->kind == CHUNK_PROCESS)
         head->kind = 0;

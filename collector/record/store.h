@@ -45,6 +45,8 @@ bool store_is_deserted(Store *store);
 /* A chunk that the library has handed over; NULL if the number is bad or already held. */
 void *store_hold(Store *store, uint32_t chunk, ChunkKind kind);
 void store_release(Store *store, uint32_t chunk);
+/* Like store_release(), but the chunk is not freed: it may be another's. */
+void store_let_go(Store *store, uint32_t chunk);
 
 /* Any thread may call these. The first two return 0 when there is no room. */
 uint32_t store_add_answer(Store *store, const void *bytes, size_t size);
