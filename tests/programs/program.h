@@ -16,6 +16,9 @@
 /* After a call, so that it is not turned into a jump; or as a body, so that it is not dropped. */
 #define BARRIER() __asm__ volatile("" ::: "memory")
 
+/* Makes a tiny function long enough to be patched, even with no padding after it. */
+#define ROOM() __asm__ volatile("nop; nop; nop; nop; nop" ::: "memory")
+
 #define CHECK(condition)                                                                                     \
     do {                                                                                                     \
         if (!(condition)) {                                                                                  \
