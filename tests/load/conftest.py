@@ -1,0 +1,87 @@
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from recorder import build, ended_reports, environment, wait_until
+
+
+def holder_of(path):
+    for descriptor in Path("/proc").glob("[0-9]*/fd"):
+        with contextlib.suppress(OSError):
+            if any(os.readlink(link) == str(path) for link in descriptor.iterdir()):
+                return int(descriptor.parent.name)
+    return None
+
+
+def peak_mib(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+class Load:
+    """tests/programs/load.c under mip, held before its scenario."""
+
+    def __init__(self, folder, arguments, stages, buffer):
+        self.folder = folder
+        self.program = subprocess.Popen(
+            [build("load.c"), *map(str, arguments)],
+            env=environment(folder, stages, buffer=buffer, quiet=1),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.session = Path(self.program.stdout.readline().strip())
+        self.collector = wait_until(lambda: holder_of(self.session / "plans"))
+        self.collector_handle = os.pidfd_open(self.collector)
+        wait_until(lambda: self.shared_mib() >= buffer)
+
+    def shared_mib(self):
+        return (self.session / "recording").stat().st_blocks * 512 / 2**20
+
+    def signal_collector(self, number):
+        signal.pidfd_send_signal(self.collector_handle, number)
+
+    def start(self):
+        print(file=self.program.stdin, flush=True)
+
+    def wait(self):
+        assert self.program.stdout.readline() == "done\n"
+
+    def finish(self):
+        """Notes the memory that was used, ends the program, and returns its report."""
+        self.start()
+        assert self.program.stdout.readline() == "written\n"
+        self.memory = {"program": peak_mib(self.program.pid), "collector": peak_mib(self.collector)}
+        self.memory["shared"] = self.shared_mib()
+        self.program.communicate()
+        assert self.program.returncode == 0
+        (report,) = ended_reports(self.folder)
+        return report
+
+    def run(self):
+        self.start()
+        self.wait()
+        return self.finish()
+
+    def close(self):
+        self.program.kill()
+        self.program.wait()
+        with contextlib.suppress(ProcessLookupError):
+            self.signal_collector(signal.SIGCONT)
+        wait_until(lambda: not holder_of(self.session / "plans"))
+        os.close(self.collector_handle)
+        shutil.rmtree(self.session, ignore_errors=True)
+
+
+@pytest.fixture
+def load(tmp_path):
+    with contextlib.ExitStack() as started:
+
+        def start(*arguments, stages="", buffer=32):
+            return started.enter_context(contextlib.closing(Load(tmp_path, arguments, stages, buffer)))
+
+        yield start
