@@ -28,3 +28,20 @@ foreach(source IN LISTS fuzz_sources)
   endif()
   target_link_libraries(${name} PRIVATE collector)
 endforeach()
+
+# Both ends of the rings in one program. ThreadSanitizer cannot be combined with ASan.
+set(agent ${PROJECT_SOURCE_DIR}/agent)
+add_library(ring_writer OBJECT EXCLUDE_FROM_ALL unit/ring_writer.c ${agent}/ring/pool.c ${agent}/ring/ring.c)
+target_include_directories(ring_writer PRIVATE ${agent} ${PROJECT_SOURCE_DIR}/include)
+target_sources(ring_test PRIVATE ../collector/record/rings.c ../collector/record/store.c)
+target_link_libraries(ring_test PRIVATE ring_writer -Wl,--wrap=replay_event)
+if(NOT MIP_SANITIZE AND NOT MIP_FUZZ)
+  target_compile_options(ring_writer PUBLIC -fsanitize=thread)
+  target_compile_options(ring_test PRIVATE -O1) # at -O2, GCC 12 sees an overread that is not there
+  target_link_options(ring_test PRIVATE -fsanitize=thread)
+endif()
+
+add_executable(planner_sample EXCLUDE_FROM_ALL programs/hazards/prologues.S)
+target_link_options(planner_sample PRIVATE -Wl,-z,noseparate-code,-z,norelro)
+target_compile_definitions(planner_fuzz PRIVATE SAMPLE_PROGRAM="$<TARGET_FILE:planner_sample>")
+add_dependencies(planner_fuzz planner_sample)
