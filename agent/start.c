@@ -8,6 +8,7 @@
 
 #include "base/stderr.h"
 #include "base/thread.h"
+#include "cuda/cuda.h"
 #include "hook/interposed.h"
 #include "hook/modules.h"
 #include "hook/stubs.h"
@@ -81,6 +82,7 @@ __attribute__((visibility("default"))) void __gmon_start__(void)
     if (session.welcome) {
         modules_update(false);
         python_find_interpreter();
+        cuda_notice_modules();
     }
 }
 

@@ -32,8 +32,12 @@ typedef enum {
     EVENT_FAIL,    /* the innermost stage counts as an error when it ends */
     EVENT_SUSPEND, /* a marked stage leaves its thread without ending */
     EVENT_RESUME,
-    EVENT_FORK,           /* this thread starts an OpenMP parallel region; key: the region */
-    EVENT_JOIN,           /* this thread starts on its share of that region */
+    EVENT_FORK,          /* this thread starts an OpenMP parallel region; key: the region */
+    EVENT_JOIN,          /* this thread starts on its share of that region */
+    EVENT_GPU_DATA = 16, /* these three: see mip_gpu_contract.h */
+    EVENT_GPU_RETURN,
+    EVENT_GPU_RECORD,
+    EVENT_RANGE_END,      /* as EVENT_END, of a stage that may have begun on another thread */
     EVENT_LEAVE_OUT = 26, /* until its end, calls are in no stage, and the open ones count as suspended */
     EVENT_LEAVE_OUT_END,  /* with the same word */
 } EventKind;
@@ -140,6 +144,7 @@ typedef struct {
     uint64_t started;         /* clock */
     _Atomic uint64_t exec_at; /* clock at its latest attempt to exec */
     _Atomic uint64_t losses[LOSSES];
+    _Atomic uint32_t wants_cupti; /* from the collector: time every kernel for now */
     /* One request at a time. The library releases `asked` after the fields below and rings the doorbell;
      * the collector releases the same number in `answered`, a futex, after the answer and the text. */
     _Atomic uint32_t asked, answered;
@@ -213,6 +218,7 @@ typedef struct {
 } Preface;
 
 typedef enum { CUDA_OFF, CUDA_API, CUDA_EVENTS, CUDA_CUPTI } CudaMode;
+enum { GPU_FLUSH_MS = 250 }; /* how often CUPTI hands over its records */
 enum { TORCH_MODULES = 1, TORCH_METER = 2, TORCH_COMPILE = 4 };
 
 /* A process's settings, as far as the library needs them. Lists are strings, ended by an empty one. */

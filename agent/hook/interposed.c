@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <sys/prctl.h>
 
+#include "cuda/cuda.h"
 #include "hook/modules.h"
 #include "hook/stubs.h"
 #include "ring/ring.h"
@@ -43,9 +44,12 @@ static void *before_dlsym(const uintptr_t *arguments, void *real)
     before_loader(arguments, real);
     /* A child of fork may have inherited the lock on the loader's list held; dlsym does not need it. */
     const void *handle = (const void *)arguments[0];
-    if (this_process.is_original || (handle != RTLD_DEFAULT && handle != RTLD_NEXT && !modules_know(handle)))
+    if (this_process.is_original ||
+        (handle != RTLD_DEFAULT && handle != RTLD_NEXT && !modules_know(handle))) {
         modules_update(true);
-    return real;
+        cuda_notice_modules();
+    }
+    return cuda_route_dlsym((const char *)arguments[1], real);
 }
 
 static uintptr_t saved_stack_pointer(const uintptr_t *jump_buffer)

@@ -52,5 +52,7 @@ const char *unhookable_module(const ModuleFile *file)
                "know";
     if (g_str_has_prefix(file->name, "ld-linux") || g_pattern_match_simple("ld-2.*.so", file->name))
         return "it is part of the dynamic loader";
+    if (g_str_has_prefix(file->name, "libcuda.so"))
+        return "the CUDA driver's code is left as it is; its launches, syncs and copies are recorded anyway";
     return NULL;
 }

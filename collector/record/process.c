@@ -94,6 +94,7 @@ void process_reset(Process *process, uint64_t now)
     frames_reset(&replay->frames);
     process->steering.reset_at = process->steering.paused_at = now;
     process->steering.paused_ns = 0;
+    gpu_reset(replay->gpu);
     replay->too_deep = replay->damaged = process->rings.dropped = 0;
     for (int i = 0; i < LOSSES; i++)
         process->losses_at_reset[i] = process->block->losses[i];
@@ -193,6 +194,7 @@ Report *process_figures(Process *process, const Clock *clock)
 Snapshot *process_snapshot(Process *process, const Clock *clock)
 {
     Report *report = stage_report(process, clock);
+    gpu_fill_report(process->replay.gpu, &process->replay.frames.tree, report);
     slowest_fill_report(&process->replay.frames.tree, report, process->started);
 
     uint64_t overflowed;

@@ -10,6 +10,7 @@ void replay_init(Replay *replay, const Store *store)
 
 void replay_clear(Replay *replay)
 {
+    gpu_free(replay->gpu);
     frames_clear(&replay->frames);
     histogram_clear(&replay->floor);
     g_hash_table_unref(replay->regions);
@@ -155,6 +156,21 @@ static void end_leaving_out(Frames *frames, Thread *thread, Frame *frame)
     frames_close(frames, thread, frame);
 }
 
+static void end_range(Frames *frames, Thread *thread, uint64_t word)
+{
+    Frame *frame = find_on(thread, word, true);
+    uint64_t now = thread->now;
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, frames->threads);
+    while (!frame && g_hash_table_iter_next(&all, NULL, (void **)&thread))
+        frame = find_on(thread, word, true);
+    if (!frame)
+        return;
+    thread->top->self += now - MIN(thread->now, now);
+    thread->now = MAX(thread->now, now);
+    frames_close(frames, thread, frame);
+}
+
 static void replay_other(Replay *replay, Thread *thread, EventKind kind, uint64_t word)
 {
     Frames *frames = &replay->frames;
@@ -207,6 +223,14 @@ static void replay_other(Replay *replay, Thread *thread, EventKind kind, uint64_
         thread->region = g_hash_table_lookup(replay->regions, GSIZE_TO_POINTER(word & REGION_MASK));
         thread->region_base = thread->top;
         break;
+    case EVENT_GPU_DATA:
+    case EVENT_GPU_RETURN:
+    case EVENT_GPU_RECORD:
+        replay->damaged += !gpu_replay(&replay->gpu, frames, thread, kind, word);
+        break;
+    case EVENT_RANGE_END:
+        end_range(frames, thread, word);
+        break;
     default:
         replay->damaged++;
     }
@@ -222,7 +246,7 @@ void replay_event(Replay *replay, Thread *thread, uint64_t ns, EventKind kind, u
     thread->now = ns;
     frames->now = MAX(frames->now, ns);
 
-    if (G_UNLIKELY(word >> KEY_BITS == SITE_FLOOR)) {
+    if (G_UNLIKELY(word >> KEY_BITS == SITE_FLOOR) && kind != EVENT_GPU_DATA) {
         if (kind == EVENT_ENTER)
             measure_floor(replay, ns);
     } else if (kind == EVENT_ENTER) {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "record/frames.h"
+#include "record/gpu/gpu.h"
 
 typedef struct {
     Frames frames;
+    Gpu *gpu; /* NULL without CUDA */
     uint64_t warmup;
     bool is_paused;
     GHashTable *regions; /* an OpenMP region -> the Node that was open when it started */

@@ -95,7 +95,7 @@ Stage *report_add_stage(Report *report, const char *label, int parent)
 {
     g_assert(parent < (int)report->stages->len);
     Stage *stage = report_append(report->stages);
-    *stage = (Stage){.label = g_strdup(label), .parent = parent, .gpu_ms = NAN};
+    *stage = (Stage){.label = g_strdup(label), .parent = parent, .gpu_ms = NAN, .gpu_error_ms = NAN};
     return stage;
 }
 

@@ -29,6 +29,9 @@ typedef struct {
     double suspended_ms;  /* of total_ms, switched out as a coroutine or fibre: in no self time */
     double unfinished_ms; /* inside calls that never returned: outside total_ms and self_ms */
     double gpu_ms;        /* NAN when not measured */
+    double gpu_error_ms;  /* how far that may be off */
+    double awaited_ms;    /* that syncs, wherever they are, waited for the GPU work that it launched itself */
+    double passed_on_ms;  /* of a sync's self_ms, what is in some stage's awaited_ms */
     Histogram histogram;
     GArray *parts; /* StagePart; NULL unless merged */
     cJSON *extra;  /* an object of further keys, kept as they are; or NULL */
@@ -137,7 +140,7 @@ static inline double stage_inside_ms(const Stage *stage)
 /* The time that the bottleneck is chosen by. */
 static inline double stage_own_ms(const Stage *stage)
 {
-    return stage->self_ms - stage->blocked_ms;
+    return stage->self_ms - MAX(stage->blocked_ms, stage->passed_on_ms) + stage->awaited_ms;
 }
 
 /* How a sentence names a stage: by its label, or by its path where another has that label. */

@@ -1,0 +1,26 @@
+/* One call of the program's to the driver, on its way through a wrapper. */
+#pragma once
+
+#include "cuda/binding.h"
+#include "cuda/driver.h"
+
+typedef struct {
+    Binding *binding;
+    const DriverFunction *function;
+    uintptr_t arguments[ARGUMENT_LIMIT];
+    Handle kernel;
+    GpuCall record;
+} Call;
+
+int call_real(const Call *call);
+
+/* The argument with this letter in the function's row; or `otherwise`. */
+uintptr_t call_argument(const Call *call, char letter, uintptr_t otherwise);
+
+/* From now on, or until `false`, what this thread asks of the driver is not the program's.
+ * Returns the setting before. */
+bool call_set_own(bool is_own);
+
+/* Fill in the record: what is needed before the call, and what may be read once it has succeeded. */
+void arguments_read_before(Call *call);
+void arguments_read_after(Call *call);

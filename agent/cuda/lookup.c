@@ -1,0 +1,129 @@
+#include "cuda/lookup.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+
+#include "cuda/cuda.h"
+#include "cuda/records.h"
+#include "session/session.h"
+
+typedef void *Dlsym(void *handle, const char *name);
+
+void *cuda_call_via(void *handle, const char *name, Dlsym *function, const void *ret);
+
+static Dlsym *next_dlsym(void)
+{
+    static Dlsym *_Atomic next;
+    if (!next)
+        next = ((Dlsym *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"))(RTLD_NEXT, "dlsym");
+    return next;
+}
+
+void *lookup_unwrapped(void *handle, const char *name)
+{
+    return next_dlsym()(handle, name);
+}
+
+typedef struct {
+    uintptr_t caller;
+    const void *ret;
+} Search;
+
+static int find_ret(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    enum { RET = 0xc3 };
+    Search *search = data;
+    for (const Elf64_Phdr *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
+         segment++) {
+        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && search->caller - start < segment->p_memsz) {
+            if ((segment->p_flags & (PF_R | PF_X)) == (PF_R | PF_X))
+                search->ret = memchr((const void *)start, RET, segment->p_filesz);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* What RTLD_DEFAULT and RTLD_NEXT find depends on who asks: a plugin may have the driver to itself. */
+static void *lookup_as(const void *caller, void *handle, const char *name)
+{
+    Search search = {(uintptr_t)caller, NULL};
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT)
+        dl_iterate_phdr(find_ret, &search);
+    return search.ret ? cuda_call_via(handle, name, next_dlsym(), search.ret)
+                      : lookup_unwrapped(handle, name);
+}
+
+bool lookup_is_driver_module(const char *path)
+{
+    static const char *const prefixes[] = {"libcuda.so", "libcupti.so", "libnvidia-", "libcudadebugger."};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static void *wrapping_dlsym(void *handle, const char *name)
+{
+    const void *caller = __builtin_return_address(0);
+    Dl_info module;
+    bool is_per_thread, is_drivers = dladdr(caller, &module) && lookup_is_driver_module(module.dli_fname);
+    void *real = lookup_as(caller, handle, name);
+    const DriverFunction *function = function_by_symbol(name, &is_per_thread);
+    return is_drivers ? real : binding_wrap(function, is_per_thread, real, false, METHOD_DLSYM);
+}
+
+void *cuda_route_dlsym(const char *name, void *real_dlsym)
+{
+    bool is_per_thread;
+    return session.welcome->cuda != CUDA_OFF && function_by_symbol(name, &is_per_thread)
+               ? (void *)wrapping_dlsym
+               : real_dlsym;
+}
+
+void *lookup_lazy(const Binding *binding)
+{
+    char name[SYMBOL_LIMIT];
+    binding_symbol(binding, name);
+    void *real = lookup_as(binding->lazy_target, RTLD_DEFAULT, name);
+    /* A program that is not position-independent may offer its own PLT entry as the function's address. */
+    Dl_info module;
+    const Elf64_Sym *symbol = NULL;
+    if (real && dladdr1(real, &module, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+        symbol->st_shndx == SHN_UNDEF)
+        real = lookup_as(real, RTLD_NEXT, name);
+    /* Where there is none, the loader says so in its usual way. */
+    return real ? real : (void *)binding->lazy_target;
+}
+
+/* A newer CUDA may have a variant with other arguments, which must not be read as those of the old one. */
+static bool is_known_variant(const Call *call, const void *found)
+{
+    void *known = NULL;
+    Call again = *call;
+    again.arguments[1] = (uintptr_t)&known;
+    again.arguments[2] = NEWEST_KNOWN_CUDA;
+    again.arguments[4] = 0;
+    return (int)call->arguments[2] <= NEWEST_KNOWN_CUDA || (call_real(&again) == 0 && known == found);
+}
+
+int lookup_resolve(Call *call)
+{
+    const char *name = (const char *)call->arguments[0];
+    void **found = (void **)call->arguments[1];
+    int version = (int)call->arguments[2], result = call_real(call);
+    const DriverFunction *function =
+        !result && name && found && *found ? function_by_version(name, version) : NULL;
+    if (!function)
+        return result;
+    bool is_per_thread = (call->arguments[3] & RESOLVE_PER_THREAD) && *function_per_thread_suffix(function);
+    if (is_known_variant(call, *found))
+        *found = binding_wrap(function, is_per_thread, *found, false, METHOD_RESOLVER);
+    else
+        record_notice(NOTICE_NEWER_FUNCTION, (uint64_t)version);
+    return result;
+}
