@@ -29,7 +29,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flags, flags_clear)
 static bool parse_flags(Flags *f, Output *output, int *argc, char ***argv, GError **error)
 {
     const GOptionArg text = G_OPTION_ARG_STRING;
-    g_autofree char *keys = analyses_list();
+    g_autofree char *keys = analyses_list("\n                           ");
     g_autofree char *show_help = g_strconcat("Show these analyses: ", keys, NULL);
     const GOptionEntry own[] = {
         {"show", 0, 0, text, &f->show, show_help, "A,B"},

@@ -241,8 +241,10 @@ def test_the_autograd_thread_works_for_the_backward_annotation(tmp_path):
 
 
 def test_counters_without_matching_launches_say_so(tmp_path):
-    rank = analyze_events(tmp_path, [span("cuda_profiler_range", "k", 5, 5, **{"dram__bytes.sum": 64})])
-    assert (rank["counters"][0]["total"], rank["counters"][0]["flops"]) == (64, None)
+    rank = analyze_events(
+        tmp_path, [span("cuda_profiler_range", "k", 5, 5, **{"dram__bytes.sum": "64", "note": "7 up"})]
+    )
+    assert [(row["total"], row["flops"]) for row in rank["counters"]] == [(64, None)]
     assert "cannot be paired" in rank["unavailable"]["counted_kernels"]
 
 

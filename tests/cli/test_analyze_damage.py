@@ -106,6 +106,7 @@ def test_an_event_that_makes_no_sense_is_skipped(tmp_path, bad):
     assert results["skipped_events"] == 1
     assert results["ranks"][0]["temporal"]["span_us"] == 414
     assert results["ranks"][0]["temporal"]["compute_us"] == 60
+    assert "Some events are missing" in results["ranks"][0]["verdict"]["text"]
 
 
 def test_work_at_time_zero_is_skipped_only_in_a_trace_that_starts_much_later(tmp_path):
@@ -137,6 +138,7 @@ WAYS_TO_SAVE = {
     "gzip with a BOM": gzip.compress(b"\xef\xbb\xbf" + CLEAN),
     "a trailing comma": CLEAN.replace(b"}\n  ]", b"},\n  ]"),
     "a missing comma": CLEAN.replace(b"},\n    {", b"}\n    {", 1),
+    "whole numbers with a point": re.sub(rb": (\d+)", rb": \1.0", CLEAN),
     "numbers as strings": text_of([dict(e, ts=str(e["ts"]), dur=str(e["dur"])) for e in KERNELS]),
 }
 

@@ -71,18 +71,18 @@ Study *answers_study(Answers *answers, guint index)
     return &answers->studies[index];
 }
 
-char *analyses_list(void)
+char *analyses_list(const char *line_break)
 {
     GString *keys = g_string_new("all");
     for (size_t i = 0; i < G_N_ELEMENTS(ANALYSES); i++)
-        g_string_append_printf(keys, ", %s", ANALYSES[i]->key);
+        g_string_append_printf(keys, ",%s%s", i % 5 == 3 ? line_break : " ", ANALYSES[i]->key);
     return g_string_free(keys, FALSE);
 }
 
 static bool choose_one(const char *name, GPtrArray *chosen, GError **error)
 {
     bool all = strcmp(name, "all") == 0, known = all;
-    g_autofree char *keys = analyses_list();
+    g_autofree char *keys = analyses_list(" ");
     for (size_t i = 0; i < G_N_ELEMENTS(ANALYSES); i++) {
         bool meant = all ? ANALYSES[i]->scope != PER_EVENT : strcmp(name, ANALYSES[i]->key) == 0;
         if (meant && !g_ptr_array_find(chosen, ANALYSES[i], NULL))

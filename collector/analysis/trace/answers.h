@@ -11,8 +11,8 @@ Answers *answers_new(const Traces *job, const Questions *questions);
 void answers_free(Answers *answers);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Answers, answers_free)
 
-/* Their names, parted by commas. The caller frees it. */
-char *analyses_list(void);
+/* Their names, parted by commas, with `line_break` for the blank after every fifth. The caller frees it. */
+char *analyses_list(const char *line_break);
 /* Adds to `chosen` the analyses in a list such as "idle,launches" or "all". */
 bool analyses_choose(const char *list, GPtrArray *chosen, GError **error);
 

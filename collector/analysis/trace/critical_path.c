@@ -40,8 +40,7 @@ static void choose_window(const Study *study, CriticalPath *path)
     if (!*part) {
         path->through = "the whole trace";
         path->window = (Range){MIN(t->first, t->last), t->last};
-        if (!study->questions->window && t->count > MOST_EVENTS_UNASKED)
-            path->missing = g_strdup("the trace is long and has no steps; name a stage with --critical-path");
+
         return;
     }
     g_autoptr(GArray) rows = instances_of(t, part);
@@ -59,6 +58,14 @@ static void choose_window(const Study *study, CriticalPath *path)
         path->window.first = MIN(path->window.first, t->start[g_array_index(rows, uint32_t, i)]);
         path->window.last = MAX(path->window.last, t->end[g_array_index(rows, uint32_t, i)]);
     }
+}
+
+static uint32_t events_in(const Timeline *t, Range window)
+{
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < t->count; row++)
+        count += !t->left_out[row] && t->start[row] >= window.first && t->start[row] <= window.last;
+    return count;
 }
 
 typedef struct {
@@ -141,6 +148,10 @@ const CriticalPath *study_critical_path(Study *study)
     CriticalPath *path = study->critical_path = g_new0(CriticalPath, 1);
     path->legs = g_array_new(FALSE, FALSE, sizeof(Leg));
     choose_window(study, path);
+    if (!path->missing && !study->questions->window &&
+        events_in(study->timeline, path->window) > MOST_EVENTS_UNASKED)
+        path->missing = g_strdup_printf(
+            "%s holds over two million events; choose what to follow with --critical-path", path->through);
     if (!path->missing) {
         g_auto(Graph) graph = {0};
         graph_build(&graph, study, path->window);

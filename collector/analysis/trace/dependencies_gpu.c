@@ -21,6 +21,7 @@ typedef struct {
     GHashTable *latest_of_call;    /* launcher -> Work */
     GHashTable *awaited;           /* row -> the row that it waits for + 1 */
     GArray *by_stream, *by_thread; /* Enqueued */
+    GArray *used;                  /* the lanes that have a latest */
 } Pass;
 
 static void find_lone_launches(Pass *pass, Study *study)
@@ -117,9 +118,9 @@ static void add_sync(Pass *pass, const Sync *sync)
         const Work *latest = pass->latest[t->lane[sync->event]];
         wake_host(pass, latest ? latest->event : NO_EVENT, sync->launcher);
     } else if (strcmp(name, "Context Sync") == 0) {
-        for (uint32_t lane = 0; lane < t->lanes->len; lane++)
-            if (pass->latest[lane] && timeline_lane(t, lane)->device == event_lane(t, sync->event)->device)
-                wake_host(pass, pass->latest[lane]->event, sync->launcher);
+        FOR_EACH (uint32_t, lane, pass->used)
+            if (timeline_lane(t, *lane)->device == event_lane(t, sync->event)->device)
+                wake_host(pass, pass->latest[*lane]->event, sync->launcher);
     }
 }
 
@@ -158,6 +159,8 @@ static void add_work(Pass *pass, const Work *work)
     else if (before && before != sibling && t->start[event] - before_end < LONGEST_GAP_BETWEEN_KERNELS &&
              awaited_end < before_end)
         follow(pass, before, work);
+    if (!before)
+        g_array_append_val(pass->used, t->lane[event]);
     pass->latest[t->lane[event]] = work;
     if (event_is_graph_launch(t, work->launcher))
         g_hash_table_insert(pass->latest_of_call, GUINT_TO_POINTER(work->launcher), (gpointer)work);
@@ -214,7 +217,8 @@ void graph_add_gpu(Graph *graph, Study *study, Range window)
     g_autoptr(GHashTable) latest_of_call = g_hash_table_new(NULL, NULL),
                           awaited = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) by_stream = list_launches(t, false), by_thread = list_launches(t, true);
-    Pass pass = {graph, t, alone, latest, latest_of_call, awaited, by_stream, by_thread};
+    g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    Pass pass = {graph, t, alone, latest, latest_of_call, awaited, by_stream, by_thread, used};
     find_lone_launches(&pass, study);
     FOR_EACH (Happening, happening, happenings) {
         if (happening->work)

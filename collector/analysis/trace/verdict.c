@@ -167,6 +167,8 @@ char *verdict_text(Study *study)
                                " Gaps inside graph replays (%s) are largely the tracer's doing and are not "
                                "counted as idle here.",
                                share_of_span(total, total->uses[USE_GRAPH]).text);
+    if (t->lost || timeline_skipped(t))
+        g_string_append(text, " Some events are missing, and any work among them shows as idle time.");
     return g_string_free(text, FALSE);
 }
 

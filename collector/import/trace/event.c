@@ -233,8 +233,11 @@ static void add_counters(Timeline *t, uint32_t row, const char *json, size_t len
     cJSON *event = cJSON_ParseWithLength(json, length);
     const cJSON *args = cJSON_GetObjectItemCaseSensitive(event, "args");
     for (const cJSON *arg = cJSON_IsObject(args) ? args->child : NULL; arg; arg = arg->next) {
-        if (cJSON_IsNumber(arg) && isfinite(arg->valuedouble)) {
-            Counter counter = {row, timeline_intern(t, arg->string), arg->valuedouble};
+        char *rest = NULL;
+        double value = cJSON_IsString(arg) && *arg->valuestring ? g_ascii_strtod(arg->valuestring, &rest)
+                                                                : cJSON_GetNumberValue(arg);
+        if (isfinite(value) && (!rest || !*rest)) {
+            Counter counter = {row, timeline_intern(t, arg->string), value};
             g_array_append_val(t->counters, counter);
         }
     }

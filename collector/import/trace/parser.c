@@ -47,7 +47,8 @@ void parser_skip(Parser *p, SkipCause cause, uint64_t offset)
 
 static int64_t whole_number(const char *text, size_t length, int64_t otherwise)
 {
-    g_autofree char *copy = g_strndup(text, length);
+    bool has_point = length > 2 && memcmp(text + length - 2, ".0", 2) == 0;
+    g_autofree char *copy = g_strndup(text, has_point ? length - 2 : length);
     gint64 number = 0;
     return g_ascii_string_to_signed(copy, 10, 0, INT64_MAX, &number, NULL) ? number : otherwise;
 }
