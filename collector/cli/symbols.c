@@ -15,6 +15,7 @@ static const Column function_columns[] = {
     {"status", "Status", COLUMN_TEXT, 0},
     {"reason", "Note", COLUMN_PROSE, COLUMN_SPARSE},
     {"symbol", "Symbol", COLUMN_TEXT, COLUMN_HIDDEN},
+    {"address", "Address", COLUMN_ID, COLUMN_HIDDEN},
     {0},
 };
 
@@ -42,7 +43,7 @@ static void list_module(Listing *listing, const ModuleFile *file, const char *lo
         g_autofree char *note = function->refusal ? g_strdup(function->refusal) : function_caveat(function);
         table_add(listing->functions, cell_text(function->name), cell_text(file->name),
                   cell_number(function->size), cell_text(function->refusal ? "refused" : "hookable"),
-                  cell_text(note), cell_text(function->symbol))
+                  cell_text(note), cell_text(function->symbol), cell_number(function->address))
             ->tone = function->refusal ? TONE_BAD : TONE_PLAIN;
         matched++;
         hookable += !function->refusal;

@@ -7,17 +7,71 @@ bool code_find(const ModuleFile *file, uint64_t address, Code *code)
     return bytes != NULL;
 }
 
-bool code_decode(const Code *code, uint64_t address, Instruction *instruction)
+static bool decode_known(const uint8_t *bytes, size_t size, ZydisDecodedInstruction *decoded)
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, decoded));
+}
+
+/* Writes an older opening for an instruction of Intel's APX, which MKL uses and Zydis 4 does not know.
+ * What follows has the same shape in both. Returns how many bytes it stands for, or 0. */
+static size_t older_opening(const uint8_t *bytes, GByteArray *older)
+{
+    enum { REX2 = 0xd5, EVEX = 0x62, LEGACY_MAP = 4, JMPABS = 0xa1 };
+    if (bytes[0] == REX2 && (bytes[1] & 0x80 || bytes[2] != JMPABS)) {
+        g_byte_array_append(older, (const uint8_t[]){0x40 | (bytes[1] & 0x0f), 0x0f},
+                            bytes[1] & 0x80 ? 2 : 1);
+        return 2;
+    }
+    if (bytes[0] != EVEX)
+        return 0;
+    if ((bytes[1] & 7) != LEGACY_MAP) {
+        /* A vector instruction that addresses through one of the new registers. */
+        g_byte_array_append(older, (const uint8_t[]){EVEX, bytes[1] & 0xf7, bytes[2] | 4}, 3);
+        return 3;
+    }
+    /* An integer instruction: stand in an addition with the same size of immediate. */
+    uint8_t opcode = bytes[4], is_test = (bytes[5] & 0x30) == 0, is_16_bit = (bytes[2] & 0x83) == 1;
+    bool has_byte = memchr("\x24\x2c\x6b\x80\x83\xc0\xc1", opcode, 7) || (opcode == 0xf6 && is_test);
+    bool has_word = opcode == 0x69 || opcode == 0x81 || (opcode == 0xf7 && is_test);
+    g_byte_array_append(older,
+                        (const uint8_t[]){is_16_bit ? 0x66 : 0x40, has_byte   ? 0x83
+                                                                   : has_word ? 0x81
+                                                                              : 0x01},
+                        2);
+    return 5;
+}
+
+static bool decode_apx(const uint8_t *bytes, size_t size, ZydisDecodedInstruction *decoded)
+{
+    uint8_t padded[2 * ZYDIS_MAX_INSTRUCTION_LENGTH + 1] = {0};
+    memcpy(padded, bytes, MIN(size, ZYDIS_MAX_INSTRUCTION_LENGTH));
+    unsigned prefixes =
+        (unsigned)strspn((const char *)padded, "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3");
+    g_autoptr(GByteArray) older = g_byte_array_append(g_byte_array_new(), padded, prefixes);
+    size_t replaced = prefixes + older_opening(padded + prefixes, older);
+    uint8_t shift = (uint8_t)(replaced - older->len);
+    if (replaced == prefixes || replaced > ZYDIS_MAX_INSTRUCTION_LENGTH)
+        return false;
+    g_byte_array_append(older, padded + replaced, ZYDIS_MAX_INSTRUCTION_LENGTH);
+    if (!decode_known(older->data, older->len, decoded) || decoded->raw.imm[0].is_relative)
+        return false;
+    decoded->length += shift;
+    decoded->raw.modrm.offset += shift;
+    decoded->raw.disp.offset += shift;
+    return decoded->length <= MIN(size, ZYDIS_MAX_INSTRUCTION_LENGTH);
+}
+
+bool code_decode(const Code *code, uint64_t address, Instruction *instruction)
+{
     ZydisDecodedInstruction *decoded = &instruction->decoded;
     if (address < code->low || address >= code->high)
         return false;
     instruction->bytes = code->bytes + (address - code->low);
-    if (ZYAN_FAILED(
-            ZydisDecoderDecodeInstruction(&decoder, NULL, instruction->bytes, code->high - address, decoded)))
+    if (!decode_known(instruction->bytes, code->high - address, decoded) &&
+        !decode_apx(instruction->bytes, code->high - address, decoded))
         return false;
     instruction->address = address;
     instruction->end = address + decoded->length;

@@ -69,7 +69,7 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
         const Pattern *pattern = selection->patterns->pdata[i];
         /* A program may have its OpenMP runtime linked in. */
         if (!match_applies(pattern, file->name, loaded_as) &&
-            !(pattern->entry != ENTRY_CALL && file->has_interpreter && !strstr(file->name, ".so")))
+            !(pattern->entry != ENTRY_CALL && module_file_is_program(file)))
             continue;
         includes |= !pattern->excludes;
         g_array_append_val(active, i);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "mip_contract.h"
+#include "plan/virtuals.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -156,6 +157,8 @@ ModuleFile *module_file_open(const char *path, GError **error)
         file->debug = open_debug_file(file);
         file->is_stripped = !file->debug || !add_tables(file, file->debug, SHT_SYMTAB);
     }
+    if (file->is_stripped)
+        virtuals_name(file);
     return file;
 }
 
@@ -164,6 +167,10 @@ void module_file_close(ModuleFile *file)
     elf_end(file->elf);
     elf_end(file->debug);
     g_array_unref(file->tables);
+    if (file->made_symbols) {
+        g_array_unref(file->made_symbols);
+        g_string_free(file->made_strings, TRUE);
+    }
     g_free(file->path);
     g_free(file->name);
     g_free(file);

@@ -3,6 +3,7 @@
 
 #include <libelf.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -21,8 +22,10 @@ typedef struct {
 typedef struct {
     char *path, *name; /* the name is without the folder */
     Elf *elf;
-    Elf *debug;     /* a separate file with its symbols, or NULL */
-    GArray *tables; /* SymbolTable */
+    Elf *debug;           /* a separate file with its symbols, or NULL */
+    GArray *tables;       /* SymbolTable */
+    GArray *made_symbols; /* of the table that virtuals.c adds, or NULL */
+    GString *made_strings;
     const uint8_t *bytes;
     size_t size;
     const Elf64_Phdr *segments;
@@ -36,6 +39,12 @@ typedef struct {
 ModuleFile *module_file_open(const char *path, GError **error);
 void module_file_close(ModuleFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ModuleFile, module_file_close)
+
+/* Not a library; libc, for one, has an interpreter too. */
+static inline bool module_file_is_program(const ModuleFile *file)
+{
+    return file->has_interpreter && !strstr(file->name, ".so");
+}
 
 uint64_t module_file_hash(const ModuleFile *file);
 

@@ -36,7 +36,7 @@ Nearest *nearest_new(const Pattern *pattern)
             word = *part;
     nearest->word = g_ascii_strdown(word, (gssize)MIN(strlen(word), WORD_LIMIT));
     nearest->length = strlen(nearest->word);
-    nearest->tolerance = 1 + nearest->length / 4;
+    nearest->tolerance = 1 + nearest->length / 6;
     return nearest;
 }
 
@@ -96,6 +96,17 @@ static bool has_near_identifier(const Nearest *nearest, const char *symbol)
     return false;
 }
 
+/* The identifier that let a symbol through may have been that of a template argument. */
+static bool has_near_part(const Nearest *nearest, const char *name)
+{
+    for (size_t length; *name; name += length + strspn(name + length, ":")) {
+        length = strcspn(name, ":");
+        if (is_near(nearest, name, length))
+            return true;
+    }
+    return false;
+}
+
 static size_t score(const Nearest *nearest, const char *name)
 {
     g_autofree char *start = g_strndup(name, strlen(nearest->bare));
@@ -134,7 +145,7 @@ void nearest_search(Nearest *nearest, const ModuleFile *file)
         if (++nearest->demangled > DEMANGLE_BUDGET)
             return;
         g_autofree char *name = symbol_plain_name(symbol.name);
-        if (strlen(name) <= 2 * (size_t)WORD_LIMIT)
+        if (strlen(name) <= 2 * (size_t)WORD_LIMIT && has_near_part(nearest, name))
             consider(nearest, name, file->name);
     }
 }

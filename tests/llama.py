@@ -1,0 +1,73 @@
+"""A stock llama-server with a tiny model, on loopback."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import sys
+import urllib.request
+
+from harness import CACHE, ROOT, need
+from recorder import wait_until
+
+PREFIX = CACHE / "llama"
+
+
+def tiny_model():
+    path = CACHE / "tiny.gguf"
+    if not path.exists():
+        subprocess.run([sys.executable, ROOT / "tests/real/programs/tiny_gguf.py", path], check=True)
+    return path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Server:
+    def __init__(self, process, port):
+        self.process, self.port = process, port
+
+    def post(self, path, **body):
+        url, data = f"http://127.0.0.1:{self.port}/{path}", json.dumps(body).encode() if body else None
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            url, data, timeout=300
+        ) as reply:
+            return json.load(reply)
+
+    def complete(self, prompt, tokens=16):
+        return self.post("completion", prompt=prompt, n_predict=tokens, temperature=0, cache_prompt=False)
+
+    def is_ready(self):
+        assert self.process.poll() is None, "the server has exited"
+        with contextlib.suppress(OSError):
+            return self.post("health")
+
+
+@contextlib.contextmanager
+def serving(folder, environment, *flags, wrapper=()):
+    """Stops the server with SIGTERM afterwards. Its output is in folder/server.log."""
+    need((PREFIX / "bin/llama-server").exists(), "llama.cpp")
+    port = free_port()
+    command = [
+        *wrapper,
+        PREFIX / "bin/llama-server",
+        "-m",
+        tiny_model(),
+        "--port",
+        str(port),
+        "-t",
+        "4",
+        *flags,
+    ]
+    with (
+        open(folder / "server.log", "w") as log,
+        subprocess.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log) as process,
+    ):
+        try:
+            server = Server(process, port)
+            wait_until(server.is_ready, 300)
+            yield server
+        finally:
+            process.terminate()
