@@ -14,6 +14,7 @@
     X(symbols) \
     X(top) \
     X(ctl) \
+    X(recover) \
     X(collect) \
     X(diff) \
     X(analyze) \

@@ -148,13 +148,11 @@ void handle_request(const char *prompt, char *reply)
 
 int main(int argc, char **argv)
 {
-    static const char *const prompts[] = {
-        "once upon a time",
-        "the quick brown fox",
-        "where did the time go",
-        "hello world",
+    static const char essay[] =
         "summarize this long and winding paragraph about servers and the many small steps that they take to "
-        "answer one request each of which looks harmless until someone measures it",
+        "answer one request each of which looks harmless until someone measures it";
+    static const char *const prompts[] = {
+        "once upon a time", "the quick brown fox", "where did the time go", "hello world", essay,
     };
     for (size_t i = 0; i < sizeof model / sizeof(float); i++)
         ((float *)&model)[i] = (next_random() - 0.5F) * 0.4F;

@@ -144,7 +144,8 @@ typedef struct {
     uint64_t started;         /* clock */
     _Atomic uint64_t exec_at; /* clock at its latest attempt to exec */
     _Atomic uint64_t losses[LOSSES];
-    _Atomic uint32_t wants_cupti; /* from the collector: time every kernel for now */
+    _Atomic uint32_t wants_cupti;          /* from the collector: time every kernel for now */
+    uint64_t drained_until, calls_drained; /* from the collector, for `mip recover` */
     /* One request at a time. The library releases `asked` after the fields below and rings the doorbell;
      * the collector releases the same number in `answered`, a futex, after the answer and the text. */
     _Atomic uint32_t asked, answered;
@@ -167,7 +168,8 @@ typedef struct {
     _Atomic uint32_t arrivals;  /* a stack of new rings and processes; the collector takes it whole */
     _Atomic uint32_t names_used, names_reserved; /* in sites; the file has room up to the second */
     _Atomic uint64_t unclaimed_drops;            /* dropped calls of processes that got no block */
-    _Alignas(64) _Atomic uint64_t free_list;     /* a count of changes << 32 | a chunk */
+    char to_next_cache_line[32];
+    _Atomic uint64_t free_list; /* a count of changes << 32 | a chunk */
     _Atomic int32_t free_count;
     _Atomic uint32_t fresh, reserved; /* chunks ever handed out, and chunks that the file has room for */
 } Header;

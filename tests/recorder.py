@@ -1,5 +1,6 @@
 """Builds small programs and runs them under libmip.so."""
 
+import contextlib
 import functools
 import json
 import os
@@ -136,3 +137,18 @@ def record_and_compare(folder, command, stages=None, **settings):
         line for line in recording.stderr.splitlines() if not line.startswith("mip: ")
     ] == plain.stderr.splitlines()
     return recording
+
+
+def recording_of(pid):
+    """The folder of the recording that a running program has mapped."""
+    words = Path(f"/proc/{pid}/maps").read_text().split()
+    return next(Path(word).parent for word in words if word.endswith("/recording"))
+
+
+def collector_of(recording):
+    """The pid of a recording's collector, which alone keeps its files open; or None."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if any(os.readlink(fd).startswith(f"{recording}/plans") for fd in (process / "fd").iterdir()):
+                return int(process.name)
+    return None

@@ -46,10 +46,10 @@ void request_unlock(void)
 bool request_ask(ProcessBlock *block, Request request)
 {
     /* Having waited once for a silent collector, don't wait again until it shows life. */
-    static const Header *silent_recording;
+    static bool was_silent;
     static uint32_t last_beat;
     Header *recording = session.recording;
-    if (silent_recording == recording && recording->heartbeat == last_beat)
+    if (was_silent && request != REQUEST_HELLO && recording->heartbeat == last_beat)
         return false;
     /* An answer that is still to come would overwrite this request's fields. */
     if (block->answered != block->asked && request != REQUEST_EXIT)
@@ -62,6 +62,7 @@ bool request_ask(ProcessBlock *block, Request request)
 
     /* Silence is counted in polls, not in time: a frozen container stops both sides at once. */
     uint64_t start = session_monotonic_ns(), poll = 0;
+    was_silent = false;
     last_beat = recording->heartbeat;
     for (int silence = 0; silence < SILENT_POLLS;) {
         uint32_t answered = block->answered;
@@ -76,7 +77,7 @@ bool request_ask(ProcessBlock *block, Request request)
         last_beat = beat;
         poll = now;
     }
-    silent_recording = recording;
+    was_silent = true;
     return false;
 }
 

@@ -118,15 +118,24 @@ static char **with_preload(char **environment, const char *library, const char *
     return g_environ_setenv(environment, SESSION_VARIABLE, session, TRUE);
 }
 
+static char *find_library(GError **error)
+{
+    g_autofree char *library = launch_find_companion("libmip.so", MIP_BIN_TO_LIBRARY, error);
+    if (!library || !strpbrk(library, " :"))
+        return g_steal_pointer(&library);
+    fail(error, "LD_PRELOAD cannot name %s, whose path has a space or a colon; move it", library);
+    return NULL;
+}
+
 int launch_record(char **command, char **environment, GPtrArray *reports, GError **error)
 {
     g_autofree char *program = g_find_program_in_path(command[0]);
-    g_autofree char *library = program ? launch_find_companion("libmip.so", MIP_BIN_TO_LIBRARY, error) : NULL;
-    if (!program)
+    if (!program) {
         fail(error, "cannot run %s: there is no such program, or it is not executable", command[0]);
-    else if (library && strpbrk(library, " :"))
-        fail(error, "LD_PRELOAD cannot name %s, whose path has a space or a colon; move it", library);
-    if (error && *error)
+        return -1;
+    }
+    g_autofree char *library = find_library(error);
+    if (!library)
         return -1;
     const char *obstacle = find_obstacle(program);
     if (obstacle)

@@ -33,8 +33,9 @@ static size_t older_opening(const uint8_t *bytes, GByteArray *older)
         return 3;
     }
     /* An integer instruction: stand in an addition with the same size of immediate. */
+    static const uint8_t with_byte[] = {0x24, 0x2c, 0x6b, 0x80, 0x83, 0xc0, 0xc1};
     uint8_t opcode = bytes[4], is_test = (bytes[5] & 0x30) == 0, is_16_bit = (bytes[2] & 0x83) == 1;
-    bool has_byte = memchr("\x24\x2c\x6b\x80\x83\xc0\xc1", opcode, 7) || (opcode == 0xf6 && is_test);
+    bool has_byte = memchr(with_byte, opcode, sizeof with_byte) || (opcode == 0xf6 && is_test);
     bool has_word = opcode == 0x69 || opcode == 0x81 || (opcode == 0xf7 && is_test);
     g_byte_array_append(older,
                         (const uint8_t[]){is_16_bit ? 0x66 : 0x40, has_byte   ? 0x83

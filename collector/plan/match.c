@@ -74,7 +74,8 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
         includes |= !pattern->excludes;
         g_array_append_val(active, i);
         for (char **piece = pattern->pieces; *piece; piece++)
-            g_hash_table_insert(uses, *piece, (char *)g_hash_table_lookup(uses, *piece) + 1);
+            g_hash_table_insert(uses, *piece,
+                                GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) + 1));
     }
     g_autoptr(GHashTable) members_by_piece = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; includes && i < active->len; i++) {

@@ -50,7 +50,9 @@ static uint64_t drain(Collector *collector, Process *process)
 {
     uint64_t before = process->rings.events;
     rings_drain(&process->rings, &collector->clock, process->watch.pid);
-    if (!collector->floor_ms)
+    process->block->drained_until = collector->clock.ticks;
+    process->block->calls_drained = process->replay.calls_begun;
+    if (collector->floor_ms == 0)
         collector->floor_ms = process_floor_ms(process);
     return process->rings.events - before;
 }
@@ -191,6 +193,7 @@ static void greet(Collector *collector, Process *process, Ticket ticket)
         process_set_up(process, setup, collector->clock.ns);
     trace_if_asked(process);
     process->block->is_root = process->is_root;
+    process->block->welcome = setup ? setup->welcome : 0;
     ticket_answer(&ticket, setup ? setup->welcome : 0, warnings->str);
 }
 
@@ -211,18 +214,17 @@ static bool tree_has_ended(Collector *collector)
 static void conclude(Collector *collector, const Setup *setup, Ticket ticket)
 {
     collector->root_has_ended = true;
-    bool has_ended = tree_has_ended(collector);
-    /* When PID 1 exits, the kernel kills the collector at once. */
-    if (has_ended || collector->root.pid == 1)
-        store_remove(collector->store);
+    /* When PID 1 exits, the kernel kills all the rest at once, the collector included. */
+    bool has_ended = tree_has_ended(collector), ends_now = has_ended || collector->root.pid == 1;
     for (unsigned i = 0; !has_ended && i < collector->processes->len; i++) {
         Process *process = collector->processes->pdata[i];
         if (process->ended || !process->setup)
             continue;
         catch_up(collector, process);
+        process->ended = ends_now ? "killed" : NULL;
         publish(collector, process, (Ticket){0}, false);
     }
-    publisher_conclude(collector->publisher, setup, has_ended, ticket);
+    publisher_conclude(collector->publisher, setup, ends_now, ticket);
 }
 
 static void answer(Collector *collector, Process *process, Request request, Ticket ticket)
@@ -354,7 +356,6 @@ static void finish(Collector *collector)
     prometheus_free(collector->prometheus);
     control_free(collector->control);
     planner_free(collector->planner);
-    store_remove(collector->store);
     g_hash_table_unref(collector->by_serial);
     g_ptr_array_unref(collector->processes);
     setups_clear(&collector->setups);
@@ -382,6 +383,9 @@ void collector_run(Store *store, const char *folder, FILE *follower)
     setups_init(&collector.setups, store, folder);
     signal(SIGTERM, on_stop_signal);
     signal(SIGINT, on_stop_signal);
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
     clock_advance(&collector.clock);
 
     uint64_t started = collector.clock.ns, last_tick = clock_monotonic_ns(), next_tick = last_tick;

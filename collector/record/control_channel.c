@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/lock.h"
+
 #define SOCKET_FILE "control"
 
 enum { WAITING_LIMIT = 16, SEND_SECONDS = 2, LIST_SECONDS = 5, REPLY_SECONDS = 30 };
@@ -141,7 +143,7 @@ void reply_unref(Reply *reply)
 
 void reply_add(Reply *reply, RecordKind kind, const char *format, ...)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reply->lock);
+    HOLD(&reply->lock);
     va_list arguments;
     va_start(arguments, format);
     g_string_append_c(reply->records, (char)kind);

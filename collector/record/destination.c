@@ -38,7 +38,7 @@ char *destination_expand(const char *template, const ProcessInfo *process)
 {
     GString *path = g_string_new(NULL);
     for (const char *at = template; *at; at++) {
-        char field = at[0] == '%' && at[1] && strchr("phr%", at[1]) ? *++at : '\0';
+        int field = at[0] == '%' && at[1] && strchr("phr%", at[1]) ? (unsigned char)*++at : 0;
         if (field == 'p' || field == 'r')
             g_string_append_printf(path, "%d", field == 'p' ? process->pid : MAX(process->rank, 0));
         else if (field == 'h')

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/lock.h"
 #include "plan/nearest.h"
 
 static const char *const patch_refusals[PATCH_RESULTS] = {
@@ -87,6 +88,18 @@ typedef struct {
     bool was_excluded;
 } Miss;
 
+static const SeenModule *only_program(const GPtrArray *modules)
+{
+    const SeenModule *program = NULL;
+    for (unsigned i = 0; i < modules->len; i++) {
+        const SeenModule *module = modules->pdata[i];
+        if (module->is_program && program)
+            return NULL;
+        program = module->is_program ? module : program;
+    }
+    return program;
+}
+
 static char *explain(const Miss *miss, const GPtrArray *modules)
 {
     const Pattern *pattern = miss->pattern;
@@ -95,29 +108,41 @@ static char *explain(const Miss *miss, const GPtrArray *modules)
     GString *reason = g_string_new(pattern->module && !miss->module ? "no module of that name was loaded"
                                                                     : "no function has that name");
     g_autofree char *names = miss->nearest ? nearest_names(miss->nearest) : NULL;
-    const SeenModule *module = pattern->module ? miss->module : modules->len ? modules->pdata[0] : NULL;
+    const SeenModule *module = pattern->module ? miss->module : only_program(modules);
     if (names)
         g_string_append_printf(reason, "; nearest: %s", names);
-    else if (module && module->is_stripped)
+    if (module && module->is_stripped)
         g_string_append_printf(reason, "; %s is stripped, so only the functions that it exports have names",
                                module->name);
-    else if (module)
-        g_string_append(reason, "; it may have been inlined everywhere");
+    else if (!names && (module || !pattern->module))
+        g_string_append(reason, "; it may have been inlined everywhere, or be in a stripped library");
     return g_string_free(reason, FALSE);
 }
 
 static char *explain_python(Planner *planner, const Pattern *pattern)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     const char *reason = g_hash_table_lookup(planner->python_misses, pattern->text);
     return g_strdup(reason ? reason : "no Python interpreter was found");
 }
 
-static bool has_row(const Report *report, const char *pattern, const char *preset)
+static bool has_row(const Report *report, const char *pattern)
 {
     for (unsigned i = 0; i < report->hooks->len; i++) {
         const Hook *row = &g_array_index(report->hooks, Hook, i);
-        if (preset ? g_strcmp0(row->preset, preset) == 0 : strcmp(row->pattern, pattern) == 0)
+        if (strcmp(row->pattern, pattern) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A preset may offer several spellings of one stage. */
+static bool has_label_matched(const Planner *planner, const Selection *selection, const Pattern *pattern)
+{
+    for (unsigned i = 0; pattern->preset && pattern->label && i < selection->patterns->len; i++) {
+        const Pattern *other = selection->patterns->pdata[i];
+        if (other->preset == pattern->preset && g_strcmp0(other->label, pattern->label) == 0 &&
+            g_hash_table_contains(planner->matched, other->text))
             return true;
     }
     return false;
@@ -126,13 +151,14 @@ static bool has_row(const Report *report, const char *pattern, const char *prese
 static GArray *find_misses(const Report *report, Planner *planner, const Selection *selection,
                            GPtrArray *modules)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     g_ptr_array_extend(modules, planner->modules, NULL, NULL);
     GArray *misses = g_array_new(FALSE, FALSE, sizeof(Miss));
     for (unsigned i = 0; i < selection->patterns->len; i++) {
         const Pattern *pattern = selection->patterns->pdata[i];
         if (pattern->excludes || pattern->entry != ENTRY_CALL ||
-            g_hash_table_contains(planner->matched, pattern->text) || has_row(report, pattern->text, NULL))
+            g_hash_table_contains(planner->matched, pattern->text) || has_row(report, pattern->text) ||
+            has_label_matched(planner, selection, pattern))
             continue;
         Miss miss = {pattern, NULL, NULL, g_hash_table_contains(planner->excluded, pattern)};
         for (unsigned k = 0; pattern->module && !miss.module && k < modules->len; k++) {
@@ -147,7 +173,7 @@ static GArray *find_misses(const Report *report, Planner *planner, const Selecti
 
 static void add_unused_presets(Report *report, Planner *planner, const Selection *selection)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     for (unsigned i = 0; i < selection->named_presets->len; i++) {
         const char *preset = selection->named_presets->pdata[i];
         bool has_matched = false;
@@ -198,7 +224,7 @@ void hook_rows_add_unmatched(Report *report, Planner *planner, const Selection *
 
 bool hook_rows_remove_outdated(Report *report, Planner *planner)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     unsigned before = report->hooks->len;
     for (unsigned i = before; i-- > 0;) {
         const Hook *row = &g_array_index(report->hooks, Hook, i);

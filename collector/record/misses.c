@@ -56,6 +56,8 @@ void misses_add(Misses *misses, const Report *report)
         const Hook *row = &g_array_index(report->hooks, Hook, i);
         Tally *tally = tally_for(misses, row);
         const char *symbol = row->symbol ? row->symbol : row->pattern;
+        if (row->status == HOOK_UNMATCHED && row->preset)
+            continue;
         if (row->status == HOOK_UNMATCHED) {
             g_free(tally->unmatched_reason);
             tally->unmatched_reason = g_strdup(row->reason);
@@ -89,7 +91,6 @@ void misses_say(const Misses *misses, bool tree_has_ended, GString *lines)
             say(lines, "%s was hooked but never called%s%s", tally->pattern, tally->caveat ? "; " : "",
                 tally->caveat ? tally->caveat : "");
         else if (!tally->was_hooked && !refused && tally->unmatched_reason)
-            say(lines, "%s%s is unmatched: %s", tally->is_preset ? "the preset " : "", tally->pattern,
-                tally->unmatched_reason);
+            say(lines, "%s is unmatched: %s", tally->pattern, tally->unmatched_reason);
     }
 }

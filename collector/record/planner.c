@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/lock.h"
+
 enum { NOTE_LIMIT = 10, MODULE_LIMIT = 4096 };
 
 typedef struct {
@@ -42,7 +44,7 @@ static char *locate(const Job *job)
 static void remember(Planner *planner, const ModuleFile *file, const char *loaded_as, ModulePlan *plan,
                      uint32_t offset, GHashTable *excluded)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     for (unsigned i = 0; i < plan->functions->len; i++) {
         const Function *function = plan->functions->pdata[i];
         for (unsigned k = 0; k < function->patterns->len; k++)
@@ -54,8 +56,8 @@ static void remember(Planner *planner, const ModuleFile *file, const char *loade
         g_hash_table_add(planner->excluded, pattern);
     if (planner->modules->len < MODULE_LIMIT) {
         SeenModule *module = g_new(SeenModule, 1);
-        *module =
-            (SeenModule){g_strdup(file->path), g_strdup(file->name), g_strdup(loaded_as), file->is_stripped};
+        *module = (SeenModule){g_strdup(file->path), g_strdup(file->name), g_strdup(loaded_as),
+                               file->is_stripped, module_file_is_program(file)};
         g_ptr_array_add(planner->modules, module);
     }
     if (offset)
@@ -95,7 +97,7 @@ static uint32_t find_or_make_plan(Planner *planner, const Job *job)
         offset = GUINT_TO_POINTER(make_plan(planner, job, path, &error));
     g_hash_table_replace(planner->by_file, key, offset);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     if (error && planner->notes->len < NOTE_LIMIT)
         g_ptr_array_add(planner->notes,
                         g_strdup_printf("A module was not searched for stages: %s.", error->message));
@@ -150,6 +152,6 @@ void planner_plan(Planner *planner, Ticket ticket, int pid, const Selection *sel
 
 const ModulePlan *planner_find(Planner *planner, uint32_t offset)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     return g_hash_table_lookup(planner->plans, GUINT_TO_POINTER(offset));
 }

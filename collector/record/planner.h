@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     char *path, *name, *loaded_as;
-    bool is_stripped;
+    bool is_stripped, is_program;
 } SeenModule;
 
 Planner *planner_new(Store *store);

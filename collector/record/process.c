@@ -206,6 +206,7 @@ Snapshot *process_snapshot(Process *process, const Clock *clock)
         .outcomes = g_array_new(FALSE, FALSE, sizeof(Outcome)),
         .site_calls = tree_count_sites(&process->replay.frames.tree, &overflowed),
         .ticks = clock->ticks,
+        .calls_begun = process->replay.calls_begun,
         .is_final = process->ended != NULL,
         .is_root = process->is_root,
         .compiles = follower_ref(process->replay.frames.compiles),

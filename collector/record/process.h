@@ -55,6 +55,7 @@ typedef struct {
     GHashTable *site_calls;
     uint64_t ticks;        /* the library's clock at that moment */
     TimelineTap *timeline; /* of a process that has ended, for the publisher to finish; or NULL */
+    uint64_t calls_begun;
     bool is_final, is_root;
     bool is_wanted;     /* the program asked for it, so it is written even if empty */
     Reply *reply;       /* is told where it was written; or NULL */
@@ -83,3 +84,4 @@ Report *process_figures(Process *process, const Clock *clock);
 
 Snapshot *process_snapshot(Process *process, const Clock *clock);
 void snapshot_free(Snapshot *snapshot);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_free)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/replace.h"
 #include "record/destination.h"
 
@@ -62,7 +63,7 @@ static void write_stale(Prometheus *prometheus)
     for (char *path; g_hash_table_iter_next(&all, (void **)&path, NULL); g_hash_table_iter_remove(&all)) {
         g_autoptr(GError) error = NULL;
         replace_file(path, write_reports, g_hash_table_lookup(prometheus->files, path), &error);
-        G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&prometheus->lock);
+        HOLD(&prometheus->lock);
         g_free(prometheus->failure);
         prometheus->failure = error ? g_strdup(error->message) : NULL;
     }
@@ -141,7 +142,7 @@ void prometheus_update(Prometheus *prometheus, Process *process, const Clock *cl
     update->is_per_process = strstr(process->setup->prometheus, "%p");
     g_thread_pool_push(prometheus->worker, update, NULL);
 
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&prometheus->lock);
+    HOLD(&prometheus->lock);
     g_free(steering->metrics_failure);
     steering->metrics_failure = g_strdup(prometheus->failure);
 }

@@ -3,9 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "record/destination.h"
 #include "record/hook_rows.h"
 #include "record/misses.h"
+#include "record/recover.h"
 #include "record/timeline_tap.h"
 
 enum { PATHS_NAMED = 8 };
@@ -58,7 +60,7 @@ static bool has_unmatched_rows(const Report *report)
 
 static void add_notes(Report *report, Planner *planner)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&planner->lock);
+    HOLD(&planner->lock);
     for (unsigned i = 0; i < planner->notes->len; i++)
         g_ptr_array_add(report->notes, g_strdup(planner->notes->pdata[i]));
 }
@@ -86,6 +88,8 @@ static void write_report(Publisher *publisher, const Snapshot *snapshot)
     if (!destination_write(&published->destination, snapshot->setup->output, report, publisher->paths_taken,
                            &error))
         published->failure = g_strdup(error->message);
+    else
+        recover_note_report(publisher->planner->store, snapshot, published->destination.path);
     if (snapshot->reply)
         reply_add(snapshot->reply, error ? RECORD_ERROR : RECORD_RESULT, "%s",
                   error ? error->message : published->destination.path);
@@ -179,6 +183,8 @@ static void conclude(Publisher *publisher, Job *job)
         else if (publisher->follower)
             fprintf(publisher->follower, "%s\n", published->destination.path);
     }
+    if (job->tree_has_ended)
+        store_remove(publisher->planner->store);
     g_clear_pointer(&publisher->follower, fclose);
 
     g_autoptr(GString) lines = g_string_new(NULL);

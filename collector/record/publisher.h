@@ -21,7 +21,8 @@ void publisher_free(Publisher *publisher);
 /* Takes the snapshot, and answers the ticket once it is written. */
 void publisher_write(Publisher *publisher, Snapshot *snapshot, Ticket ticket);
 
-/* The root process is ending: answers its ticket with the lines for stderr, and tells the follower. */
+/* The root process is ending: answers its ticket with the lines for stderr, and tells the follower.
+ * If the tree has ended, the recording's folder is removed first. */
 void publisher_conclude(Publisher *publisher, const Setup *setup, bool tree_has_ended, Ticket ticket);
 
 /* Whether it still has earlier snapshots to write. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/lock.h"
+
 enum { MESSAGE_LIMIT = 256 << 20, NOTE_LIMIT = 1000, ROW_LIMIT = 200000, FIELD_LIMIT = 6 };
 
 typedef struct {
@@ -103,7 +105,7 @@ static void explain_miss(Python *python, const Pattern *pattern, uint32_t score,
     if (!pattern || score <= GPOINTER_TO_UINT(g_hash_table_lookup(python->miss_scores, pattern->text)))
         return;
     g_hash_table_insert(python->miss_scores, pattern->text, GUINT_TO_POINTER(score));
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&python->planner->lock);
+    HOLD(&python->planner->lock);
     g_hash_table_insert(python->planner->python_misses, pattern->text, g_strdup(reason));
 }
 
@@ -127,7 +129,7 @@ static void take_function(Python *python, Said *said, char **fields)
                        g_strdup(fields[4]),
                        *fields[5] ? g_strdup(fields[5]) : NULL};
     g_ptr_array_add(said->rows, g_memdup2(&row, sizeof row));
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&python->planner->lock);
+    HOLD(&python->planner->lock);
     g_hash_table_add(python->planner->matched, pattern->text);
 }
 

@@ -31,11 +31,13 @@ void breakdown_begin(Breakdown *breakdown, const Tree *tree, Node *stage, uint64
     if (!has_company || figures->total < figures->durations.count * WATCHED_FROM_NS)
         return;
     if (!breakdown->others_at_start)
-        breakdown->others_at_start = g_new(uint64_t, OTHERS);
+        breakdown->others_at_start = g_new(Share, OTHERS);
     breakdown->other_count = OTHERS;
-    for (unsigned i = 0; i < OTHERS; i++)
-        breakdown->others_at_start[i] =
-            i < tree->top_level->len ? node_elapsed(tree->top_level->pdata[i], now) : 0;
+    for (unsigned i = 0; i < OTHERS; i++) {
+        const Node *other = i < tree->top_level->len ? tree->top_level->pdata[i] : NULL;
+        breakdown->others_at_start[i].ns = other ? node_elapsed(other, now) : 0;
+        breakdown->others_at_start[i].calls = other ? other->started - MIN(other->inside, other->started) : 0;
+    }
 }
 
 void breakdown_add_child(Breakdown *breakdown, Node *child, uint64_t ns)
@@ -84,9 +86,12 @@ static void note_others(const Breakdown *breakdown, const Tree *tree, Node *stag
     slowest->watched++;
     for (unsigned i = 0; i < MIN(breakdown->other_count, tree->top_level->len); i++) {
         Node *other = tree->top_level->pdata[i];
-        if (other == stage || node_elapsed(other, now) <= breakdown->others_at_start[i])
+        const Share *at_start = &breakdown->others_at_start[i];
+        /* A stage that only waits for others explains nothing. */
+        if (other == stage || node_elapsed(other, now) <= at_start->ns ||
+            other->figures.blocked > other->figures.sampled / 2)
             continue;
-        Share share = {.node = other, .ns = node_elapsed(other, now) - breakdown->others_at_start[i]};
+        Share share = {other, node_elapsed(other, now) - at_start->ns, other->started - at_start->calls, 0};
         histogram_add(&slowest->meanwhile[i], share.ns);
         if (slow)
             g_array_append_val(slow->meanwhile, share);

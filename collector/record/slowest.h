@@ -16,7 +16,7 @@ typedef struct {
     uint64_t number;
     Share *children; /* by ordinal */
     uint32_t capacity, first_used;
-    uint64_t *others_at_start; /* the elapsed time of the first top-level stages */
+    Share *others_at_start; /* the first top-level stages' elapsed time and ended calls */
     uint32_t other_count;
 } Breakdown;
 

@@ -10,6 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "record/clock.h"
 
 enum {
@@ -234,7 +235,7 @@ void store_release(Store *store, uint32_t chunk)
 
 uint32_t store_add_answer(Store *store, const void *bytes, size_t size)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    HOLD(&store->lock);
     uint32_t offset = (store->plans_size + 15) & ~15U;
     if (size >= PLANS_LIMIT - offset || pwrite(store->plans_fd, bytes, size, offset) != (ssize_t)size)
         return 0;
@@ -246,7 +247,7 @@ uint32_t store_add_name(Store *store, NameKind kind, const char *text)
 {
     uint32_t length = (uint32_t)strnlen(text, NAME_MAX_LENGTH),
              site = name_allocate(store->recording, length);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    HOLD(&store->lock);
     if (site == SITE_NONE && reserve_names(store, NAMES_AHEAD))
         site = name_allocate(store->recording, length);
     if (site < SITE_FIRST || site + (sizeof(Name) + length - 1) / NAME_UNIT >= store->names_reserved)

@@ -1,0 +1,240 @@
+#include "record/recover.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "record/destination.h"
+
+#define REPORT_FILE "report."
+
+typedef struct {
+    uint64_t ticks, calls_begun;
+    ino_t inode;
+    bool is_final;
+    char path[PATH_MAX];
+} Note;
+
+static char *note_path(const Store *store, uint32_t serial)
+{
+    return g_strdup_printf("%s/" REPORT_FILE "%u", store->folder, serial);
+}
+
+void recover_note_report(const Store *store, const Snapshot *snapshot, const char *path)
+{
+    struct stat file = {0};
+    stat(path, &file);
+    g_autofree Note *note = g_new0(Note, 1);
+    note->ticks = snapshot->ticks;
+    note->calls_begun = snapshot->calls_begun;
+    note->inode = file.st_ino;
+    note->is_final = snapshot->is_final;
+    g_strlcpy(note->path, path, sizeof note->path);
+    g_autofree char *where = note_path(store, snapshot->serial);
+    g_file_set_contents_full(where, (const char *)note, sizeof *note, G_FILE_SET_CONTENTS_NONE, 0600, NULL);
+}
+
+static Note *read_note(const Store *store, uint32_t serial)
+{
+    g_autofree char *where = note_path(store, serial);
+    g_autofree char *content = NULL;
+    gsize size = 0;
+    if (g_file_get_contents(where, &content, &size, NULL) && size == sizeof(Note))
+        return (Note *)g_steal_pointer(&content);
+    return g_new0(Note, 1);
+}
+
+static int by_place(const void *left, const void *right, void *recording)
+{
+    const RingChunk *a = chunk_at(recording, *(const uint32_t *)left),
+                    *b = chunk_at(recording, *(const uint32_t *)right);
+    return a->ring != b->ring ? (a->ring > b->ring) - (a->ring < b->ring)
+                              : (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+/* A chunk keeps its events after it is freed, until it is used again. Takes the unbroken end of each
+ * ring, and returns whether every ring is whole. */
+static bool find_rings(Store *store, Process *process)
+{
+    g_autoptr(GArray) chunks = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    for (uint32_t index = 1; index <= MIN(store->recording->fresh, store->chunks_reserved); index++) {
+        const RingChunk *chunk = chunk_at(store->recording, index);
+        if (chunk->head.kind == CHUNK_RING && chunk->process == process->serial)
+            g_array_append_val(chunks, index);
+    }
+    g_array_sort_with_data(chunks, by_place, store->recording);
+    const uint32_t *sorted = (const uint32_t *)chunks->data;
+    bool is_whole = true;
+    for (unsigned i = 0, first = 0; i < chunks->len; i++) {
+        RingChunk *chunk = chunk_at(store->recording, sorted[i]);
+        const RingChunk *next = i + 1 < chunks->len ? chunk_at(store->recording, sorted[i + 1]) : NULL;
+        bool ends_ring = !next || next->ring != chunk->ring,
+             continues = !ends_ring && next->sequence == chunk->sequence + 1;
+        chunk->next = continues ? sorted[i + 1] : NO_CHUNK;
+        const RingChunk *start = ends_ring ? store_hold(store, sorted[first], CHUNK_RING) : NULL;
+        if (start) {
+            is_whole &= start->sequence == 0;
+            rings_add(&process->rings, sorted[first]);
+        }
+        first = continues ? first : i + 1;
+    }
+    return is_whole;
+}
+
+/* Returns the calls begun so far. */
+static uint64_t replay_until(Process *process, Clock *clock, uint64_t ticks)
+{
+    clock->ns = clock_ns(clock, ticks);
+    clock->ticks = ticks;
+    rings_drain(&process->rings, clock, 0);
+    return process->replay.calls_begun;
+}
+
+/* Forgets the calls that the earlier report has, and takes from it those that it has as unfinished but
+ * whose ends may yet come. */
+static void continue_from(Report *earlier, Process *process, const Clock *clock)
+{
+    tree_reset(&process->replay.frames.tree, MAX(clock->ns, process->replay.frames.now));
+    g_autoptr(Report) open = report_new();
+    frames_fill_report(&process->replay.frames, open, clock->ns);
+    g_autoptr(GArray) places = report_place_stages(earlier, open);
+    for (unsigned i = 0; i < open->stages->len; i++) {
+        unsigned place = g_array_index(places, unsigned, i);
+        if (place >= earlier->stages->len)
+            continue;
+        Stage *stage = report_stage(earlier, place);
+        stage->unfinished -= MIN(stage->unfinished, report_stage(open, i)->unfinished);
+        stage->unfinished_ms = MAX(0, stage->unfinished_ms - report_stage(open, i)->unfinished_ms);
+    }
+}
+
+/* The plans are gone with the collector, so a label's new calls go to its first hook. */
+static void add_hook_calls(Report *report, const Store *store, GHashTable *site_calls)
+{
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, site_calls);
+    for (void *site, *calls; g_hash_table_iter_next(&all, &site, &calls);) {
+        g_autofree char *label = store_name(store, GPOINTER_TO_UINT(site));
+        for (unsigned i = 0; label && i < report->hooks->len; i++) {
+            Hook *row = &g_array_index(report->hooks, Hook, i);
+            if (row->status != HOOK_HOOKED || g_strcmp0(row->label, label) != 0)
+                continue;
+            if (g_strcmp0(row->reason, "never called") == 0)
+                g_clear_pointer(&row->reason, g_free);
+            row->calls += GPOINTER_TO_SIZE(calls);
+            break;
+        }
+    }
+}
+
+/* Like a merge, but of two parts of one process. */
+static Report *join(const Report *earlier, Report *later)
+{
+    Report *whole = report_new();
+    report_merge(whole, earlier);
+    report_merge(whole, later);
+    g_array_set_size(whole->processes, 0);
+    for (unsigned i = 0; i < whole->stages->len; i++)
+        g_clear_pointer(&report_stage(whole, i)->parts, g_array_unref);
+    for (unsigned i = 0; i < whole->slowest->len; i++)
+        g_array_index(whole->slowest, SlowCall, i).process = -1;
+    ProcessInfo info = whole->process;
+    whole->process = later->process;
+    later->process = info;
+    whole->repeats = later->repeats;
+    whole->threads = MAX(earlier->threads, later->threads);
+    return whole;
+}
+
+/* Replays the rest, and returns how many calls the collector read after its report that are now gone. */
+static uint64_t replay_rest(Process *process, Clock *clock, const Note *note, uint64_t begun_at_note)
+{
+    uint64_t read_by_collector =
+        process->block->calls_drained - MIN(note->calls_begun, process->block->calls_drained);
+    uint64_t still_held =
+        replay_until(process, clock, MAX(clock->ticks, process->block->drained_until)) - begun_at_note;
+    Clock present = *clock;
+    clock_advance(&present);
+    replay_until(process, clock, present.ticks);
+    /* When it ended is not known: its last event is the best bound. */
+    clock->ns = MAX(process->replay.frames.now, process->started);
+    return read_by_collector - MIN(still_held, read_by_collector);
+}
+
+static bool recover_process(Store *store, Process *process, Clock clock, GHashTable *taken,
+                            GPtrArray *written, GError **error)
+{
+    g_autofree Note *note = read_note(store, process->serial);
+    if (note->is_final)
+        return true;
+    g_autoptr(Report) earlier = note->ticks ? report_load(note->path, NULL) : NULL;
+    if (!earlier)
+        *note = (Note){0};
+    bool is_whole = find_rings(store, process);
+    process->replay.warmup = is_whole ? process->replay.warmup : 0;
+    uint64_t begun_at_note = replay_until(process, &clock, earlier ? note->ticks : process->block->started);
+    if (earlier)
+        continue_from(earlier, process, &clock);
+    uint64_t gone = replay_rest(process, &clock, note, begun_at_note);
+
+    Watch watch = watch_open(process->pid);
+    bool runs = !store_is_deserted(store) && !watch_has_ended(&watch);
+    watch_close(&watch);
+    process->ended = runs ? NULL : process->block->request == REQUEST_EXIT ? "exit" : "killed";
+    g_autoptr(Snapshot) snapshot = process_snapshot(process, &clock);
+    if (!earlier && !snapshot->report->stages->len)
+        return true;
+    /* Drops are counted in the chunks too, so the earlier report may have some of these. */
+    uint64_t dropped = earlier ? MAX(earlier->dropped_calls, snapshot->report->dropped_calls)
+                               : snapshot->report->dropped_calls;
+    g_autoptr(Report) joined = earlier ? join(earlier, snapshot->report) : NULL;
+    Report *report = joined ? joined : snapshot->report;
+    report->dropped_calls = dropped + gone;
+    add_hook_calls(report, store, snapshot->site_calls);
+    g_ptr_array_add(report->notes,
+                    g_strdup("The collector died, and `mip recover` completed this report from the rings: "
+                             "its hook rows and waiting times cover only the time before."));
+    if (gone || !is_whole)
+        report_add_limit(report, "recovered",
+                         "The rings no longer held every call; stages that began earlier are "
+                         "missing above the calls that they made.",
+                         gone);
+    report_derive(report);
+    report_advise(report);
+
+    Destination destination = {earlier ? g_strdup(note->path) : NULL, note->inode};
+    bool is_written = destination_write(&destination, process->setup->output, report, taken, error);
+    if (is_written)
+        g_ptr_array_add(written, g_steal_pointer(&destination.path));
+    g_free(destination.path);
+    return is_written;
+}
+
+bool recover_recording(const char *folder, GPtrArray *written, GError **error)
+{
+    g_autoptr(Store) store = store_open_abandoned(folder, error);
+    if (!store)
+        return false;
+    bool is_deserted = store_is_deserted(store), is_done = true;
+    Clock clock;
+    clock_start(&clock, store->preface.clock_is_tsc);
+    g_usleep(G_USEC_PER_SEC / 100); /* for a rate that holds over a long recording */
+    clock_advance(&clock);
+    Setups setups;
+    setups_init(&setups, store, "/");
+    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (uint32_t chunk = 1; is_done && chunk <= MIN(store->recording->fresh, store->chunks_reserved);
+         chunk++) {
+        const ProcessBlock *block = store_hold(store, chunk, CHUNK_PROCESS);
+        const Setup *setup = block ? setups_restore(&setups, block->welcome) : NULL;
+        if (!setup)
+            continue;
+        Process *process = process_new(store, chunk, &clock);
+        process_set_up(process, setup, 0);
+        is_done = recover_process(store, process, clock, taken, written, error);
+        process_free(process);
+    }
+    setups_clear(&setups);
+    if (is_done && is_deserted)
+        store_remove(store);
+    return is_done;
+}

@@ -1,0 +1,182 @@
+"""Containers and hosts that deny things. Most of these need root, to make namespaces or to change user."""
+
+import os
+import re
+import shutil
+import signal
+import stat
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, LIBMIP, mip
+from recorder import build, ended_reports, environment, record, recording_of, reports_in, wait_until
+
+STAGES = "parent_work,child_work,serve,work"
+PRELOAD = ["env", f"LD_PRELOAD={LIBMIP}"]
+AS_PID_1 = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", *PRELOAD]
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+needs_root = pytest.mark.skipif(
+    os.geteuid() != 0 or subprocess.run(["unshare", "--pid", "--fork", "--mount", "true"]).returncode != 0,
+    reason="needs root and namespaces",
+)
+
+
+def with_mounts(folder, script, command, **settings):
+    """Runs `script` in a private mount namespace, then the command with the library."""
+    wrapper = ["unshare", "--mount", "sh", "-ec", f'{script}; exec "$@"', "sh", *PRELOAD]
+    return record(folder, [*wrapper, *command], STAGES, LD_PRELOAD="", **settings)
+
+
+@pytest.fixture
+def public_folder():
+    """A copy of mip and a test program that any user can run, in a folder that any user can write."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        os.chmod(name, 0o777)
+        for path in (LIBMIP, BUILD / "mip", build("processes.c")):
+            shutil.copy(path, name)
+        yield Path(name)
+
+
+@needs_root
+def test_pid_1_gets_its_report_and_does_not_see_the_collector_in_wait(tmp_path):
+    recording = record(
+        tmp_path, [*AS_PID_1, build("processes.c"), "children"], STAGES, LD_PRELOAD="", timeout=60
+    )
+    assert recording.stdout == "reaped 7\n"
+    assert len(recording.reports) == 6
+    assert (recording.reports[0]["process"]["pid"], recording.reports[0].total("parent_work")) == (1, 2)
+
+
+@needs_root
+def test_pid_1_killed_outright_leaves_its_periodic_report_and_no_other_is_overwritten(tmp_path):
+    """Two containers share the folder, and each program is PID 1."""
+    private_shm = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/shm; exec "$@"', "sh"]
+    variables = environment(tmp_path, STAGES, interval=0.05, LD_PRELOAD="")
+    command = [*private_shm, *AS_PID_1, build("processes.c"), "hang"]
+    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as container:
+        try:
+            wait_until(lambda: reports_in(tmp_path))
+            record(tmp_path, [*AS_PID_1, build("endings.c")], STAGES, LD_PRELOAD="")
+            wall_ms = {report["process"]["wall_ms"] for report in reports_in(tmp_path)}
+            wait_until(lambda: {report["process"]["wall_ms"] for report in reports_in(tmp_path)} - wall_ms)
+        finally:
+            container.send_signal(signal.SIGKILL)
+    found = {report["process"]["ended"]: report.calls for report in reports_in(tmp_path)}
+    assert found == {"running": {"parent_work": 1}, "exit": {"serve": 1, "serve/work": 10}}
+
+
+@needs_root
+def test_a_child_in_a_new_pid_namespace_is_not_mistaken_for_another_process(tmp_path):
+    recording = record(tmp_path, [build("processes.c"), "new_pid_namespace"], STAGES)
+    assert [(r.total("child_work"), r["process"]["ended"]) for r in recording.reports] == [
+        (2, "exit"),
+        (0, "exit"),
+    ]
+
+
+@needs_root
+def test_a_64_kib_dev_shm_is_left_alone(tmp_path):
+    script = "mount -t tmpfs -o size=64k none /dev/shm"
+    recording = with_mounts(tmp_path, script, [build("many_threads.c")])
+    assert (recording.stdout, recording.report.calls) == ("done\n", {"work": 10_000})
+
+
+@needs_root
+def test_with_no_room_anywhere_the_program_runs_unprofiled(tmp_path):
+    script = "mount -t tmpfs -o size=64k none /dev/shm; mount --bind /tmp /tmp; mount -o remount,bind,ro /tmp"
+    recording = with_mounts(tmp_path, script, [build("many_threads.c")], TMPDIR="", XDG_RUNTIME_DIR="")
+    assert recording.stdout == "done\n"
+    assert re.fullmatch(r"mip: .*/dev/shm.*set TMPDIR; the program runs unprofiled\n", recording.stderr)
+
+
+@needs_root
+def test_a_full_disk_is_named_and_the_program_is_unharmed(tmp_path):
+    script = "mkdir out; mount -t tmpfs -o size=4k none out; head -c 4096 /dev/zero >out/filler"
+    recording = with_mounts(tmp_path, script, [build("endings.c")], output="out/")
+    assert re.match(r"mip: .*out/mip-\d+\.json.*No space left on device.*\n", recording.stderr)
+
+
+@needs_root
+def test_a_read_only_working_folder_gets_one_line(tmp_path):
+    script = "mkdir ro; mount -t tmpfs -o ro none ro; cd ro"
+    recording = with_mounts(tmp_path, script, [build("processes.c"), "children"], output="")
+    assert recording.stdout == "reaped 7\n"
+    assert re.fullmatch(r"mip: cannot write reports to \S+/ro \(Read-only.*MIP_OUTPUT.*\n", recording.stderr)
+
+
+@needs_root
+def test_a_user_without_privileges_is_recorded(public_folder):
+    command = [
+        *AS_NOBODY,
+        "env",
+        f"LD_PRELOAD={public_folder}/libmip.so",
+        public_folder / "processes",
+        "children",
+    ]
+    assert len(record(public_folder, command, STAGES, LD_PRELOAD="").reports) == 6
+
+
+@needs_root
+def test_a_program_that_drops_its_privileges_and_forks_is_recorded(tmp_path):
+    record(tmp_path, [build("processes.c"), "drop"], STAGES)
+    assert [report.calls for report in ended_reports(tmp_path, 2)] == [{"parent_work": 2}, {"child_work": 6}]
+
+
+def test_only_the_user_can_open_a_recording_and_programs_cannot_write_patches(tmp_path):
+    command = [build("processes.c"), "hang"]
+    with subprocess.Popen(
+        command, env=environment(tmp_path, STAGES), stdout=subprocess.PIPE, umask=0
+    ) as program:
+        try:
+            program.stdout.readline()
+            folder = recording_of(program.pid)
+            assert {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.iterdir()]} == {
+                0o700,
+                0o600,
+            }
+            smaps = Path(f"/proc/{program.pid}/smaps").read_text()
+            flags = re.search(r"/plans\n.*?VmFlags:([^\n]*)", smaps, re.DOTALL)[1].split()
+            assert "rd" in flags and "mw" not in flags  # mw: may be made writable
+        finally:
+            program.kill()
+    ended_reports(tmp_path)
+
+
+@needs_root
+def test_a_recording_that_belongs_to_another_user_is_not_joined(public_folder):
+    preload = f"{public_folder}/libmip.so"
+    command = [*AS_NOBODY, "env", f"LD_PRELOAD={preload}", public_folder / "processes", "hang"]
+    variables = environment(public_folder, STAGES, LD_PRELOAD="")
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as other:
+        try:
+            other.stdout.readline()
+            theirs = recording_of(other.pid)
+            ours = record(public_folder, ["printenv", "MIP_SESSION"], session=theirs).stdout
+            assert "mip-recording-" in ours and ours.strip() != str(theirs)
+        finally:
+            other.kill()
+    ended_reports(public_folder, 2)
+
+
+def test_where_writable_code_is_denied_hooks_are_refused_with_the_reason(tmp_path):
+    command = [build("deny_writable_code.c"), *PRELOAD, build("endings.c")]
+    recording = record(tmp_path, command, "work", LD_PRELOAD="")
+    assert recording.report.hook("work")["status"] == "refused"
+    assert "work was refused: the host does not allow code to be made writable" in recording.stderr
+
+
+def test_run_explains_a_static_program(tmp_path):
+    done = mip("run", "--", build("endings.c", "-static"), "exit", status=3, cwd=tmp_path)
+    assert "statically linked" in done.stderr
+
+
+@needs_root
+def test_run_explains_a_setuid_program(public_folder):
+    program = public_folder / "processes"
+    os.chown(program, 65534, 65534)
+    program.chmod(0o4755)
+    done = mip("run", "--", program, cwd=public_folder)
+    assert "is setuid" in done.stderr and done.stdout == "reaped 0\n"
