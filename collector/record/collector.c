@@ -17,6 +17,7 @@ enum {
     QUIET_TICK_NS = 20 * MS,
     SHORTEST_TICK_NS = MS / 2,
     TICKS_TO_FILL_POOL = 32,
+    FASTEST_EVENT_NS = 10, /* a burst may start at any moment, and a small pool is soon full */
     FIRST_PROCESS_DEADLINE_NS = 2000 * MS,
     EXEC_SETTLES_NS = 200 * MS,
 };
@@ -322,6 +323,7 @@ static uint64_t tick(Collector *collector, uint64_t since_last)
 
     double pool_events = (double)collector->store->chunks_reserved * CHUNK_SIZE / sizeof(Event);
     double until_full = (double)since_last * pool_events / (double)(events + 1);
+    wait = MIN(wait, (uint64_t)pool_events * FASTEST_EVENT_NS);
     return (uint64_t)CLAMP(until_full / TICKS_TO_FILL_POOL, SHORTEST_TICK_NS,
                            MAX((double)wait, SHORTEST_TICK_NS));
 }

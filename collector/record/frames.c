@@ -2,9 +2,8 @@
 
 #include <unistd.h>
 
-#include "record/timeline_tap.h"
-
 #include "record/compile_capture.h"
+#include "record/timeline_tap.h"
 
 void frames_init(Frames *frames, const Store *store)
 {

@@ -9,6 +9,8 @@
 
 enum { DRAINS_BETWEEN_ROLL_CALLS = 512 };
 
+enum { PREFETCH_BYTES = 512 };
+
 typedef struct Reader {
     RingChunk *chunk; /* NULL once the ring has ended */
     uint32_t index;
@@ -111,6 +113,8 @@ static void replay_in_order(Rings *rings, const Clock *clock)
         sift_down(heap, size, at);
     while (size) {
         Reader *reader = heap[0];
+        /* Events come from another core's cache, and a chunk is too short for the hardware to read ahead. */
+        __builtin_prefetch((const char *)&reader->chunk->events[reader->position] + PREFETCH_BYTES);
         Event event = reader->chunk->events[reader->position++];
         uint64_t ns = MIN(clock_ns_at_lead(clock, reader->lead), clock->ns);
         replay_event(rings->replay, reader->thread, ns, event.stamp % (1 << KIND_BITS), event.word);
