@@ -29,6 +29,16 @@ static void on_normal_exit(int status, void *unused)
     request_exit();
 }
 
+/* exit() runs the destructors of its thread's variables before any handler. */
+extern int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *inside_module);
+
+static void before_exit_handlers(void *unused)
+{
+    (void)unused;
+    if (this_process.is_original && !session.may_be_confined)
+        stderr_keep();
+}
+
 /* A child must not inherit a module half patched, or the loader's list locked by this library. */
 static void before_fork(void)
 {
@@ -62,6 +72,8 @@ static void start(void)
     ring_setup();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     on_exit(on_normal_exit, NULL);
+    if (this_process.block->is_root && !session.welcome->is_quiet)
+        __cxa_thread_atexit_impl(before_exit_handlers, NULL, &session);
     at_quick_exit(request_exit);
     for (int i = 0; i < FLOOR_CALLS; i++)
         floor_probe();

@@ -3,6 +3,10 @@
 #pragma once
 
 void stderr_remember(void);
+
+/* Many programs close stderr in an exit handler. This keeps a copy, for a process that is exiting. */
+void stderr_keep(void);
+
 void stderr_write(const char *text);
 
 /* "mip: ...; the program runs unprofiled". Uses libc, so it is for the start only. */

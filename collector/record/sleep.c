@@ -87,10 +87,15 @@ static bool sample_threads(SleepSampler *sampler, Rings *rings, int pid, GPtrArr
 
     for (unsigned i = 0; i < count; i++) {
         Figures *figures = &chosen[i]->top->node->figures;
+        /* A stage that mostly waits for another thread still does so while that is between two stages. */
+        bool mostly_waits = figures->blocked > figures->asleep / 2;
         figures->sampled += weight;
-        figures->asleep += chosen[i]->is_asleep ? weight : 0;
-        figures->blocked +=
-            chosen[i]->is_asleep && (someone_works || (on_futex[i] && someone_waits_outside)) ? weight : 0;
+        if (!chosen[i]->is_asleep)
+            continue;
+        figures->asleep += weight;
+        if (someone_works || (on_futex[i] && someone_waits_outside) ||
+            (mostly_waits && (count > 1 ? on_futex[i] : waits_for_thread(chosen[i], pid))))
+            figures->blocked += weight;
     }
     return asleep > 0;
 }

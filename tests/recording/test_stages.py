@@ -140,3 +140,7 @@ def test_blocks_marked_with_the_header(tmp_path, flags):
     expected = {f"étape {n}{rest}": (3, 0) for n in (0, 1) for rest in ("", "/hooked", "/hooked/inner")}
     expected |= {"étape 0": (3, 1)} | ({"throws": (1, 1)} if source == "marks.cc" else {})
     assert {s["path"]: (s["calls"], s["errors"]) for s in recording.report["stages"]} == expected
+
+
+def test_a_program_that_closes_stderr_as_it_exits_still_names_its_misses(tmp_path):
+    assert "no_such_function is unmatched" in record(tmp_path, ["ls"], "no_such_function").stderr
