@@ -170,13 +170,21 @@ static int by_specificity(const void *a, const void *b)
     return specificity(*(const Pattern *const *)b) - specificity(*(const Pattern *const *)a);
 }
 
+/* No name has quotes, which an env file passes on as they are, or the no-break spaces of a web page. */
+static char *as_plain_text(const char *entries)
+{
+    g_autofree char *valid = g_utf8_make_valid(entries, -1);
+    g_auto(GStrv) parts = g_strsplit(g_strdelimit(valid, "'\"", ' '), "\u00a0", 0);
+    return g_strjoinv(" ", parts);
+}
+
 Selection *selection_parse(const char *entries)
 {
     Selection *selection = g_new0(Selection, 1);
     selection->patterns = g_ptr_array_new_with_free_func(pattern_free);
     selection->named_presets = g_ptr_array_new();
     selection->warnings = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *valid = g_utf8_make_valid(entries, -1);
+    g_autofree char *valid = as_plain_text(entries);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     bool only_excludes = true;
     for (const char *at = valid; *at; at += *at != '\0') {

@@ -52,6 +52,7 @@ def test_a_library_that_loads_without_notice_is_hooked_at_dlsym(tmp_path):
     [
         ("*_local@liblinked", {"linked_local": 4}),
         ("*_local@libp*", {"plugin_local": 4}),
+        ("'mine=\u00a0plugin_local'", {"mine": 4}),
         ("both=*_local", {"both": 8}),
         ("plugin_*,!*_exported", {"plugin_local": 4}),
         ("plugin_*,mine=plugin_local,!plugin_exported", {"mine": 4}),
