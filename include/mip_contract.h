@@ -103,7 +103,7 @@ typedef enum {
 
 /* A message from the Python adapter is records of NUL-ended fields. Patterns go by their place in the
  * Welcome. function PATTERN SITE LABEL NAME MODULE REFUSAL    caveat SITE TEXT    miss PATTERN SCORE REASON
- *   stopped REASON    off REASON    note TEXT    section KEY JSON */
+ *   stopped REASON    off REASON    note TEXT    section KEY JSON    torch */
 enum { PIECE_FIRST = 1 << 16, PIECE_LAST = 1 << 17 };
 
 typedef enum {

@@ -131,7 +131,15 @@ void call_resume(PythonThread *thread, PyObject *code, PyObject *generator, bool
         place->cannot_park = is_thrown_into;
 }
 
-bool exception_is_failure(PyObject *exception)
+void call_yield(PythonThread *thread, OpenStage *stage, PyObject *generator)
+{
+    if (stage->cannot_park)
+        stage_close(thread, stage, false);
+    else
+        stages_park(thread, stage, generator);
+}
+
+static bool exception_is_failure(PyObject *exception)
 {
     return exception && exception != py.none && !py.error_matches(exception, *py.generator_exit) &&
            !py.error_matches(exception, *py.stop_iteration) &&

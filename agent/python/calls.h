@@ -37,13 +37,11 @@ Watch *calls_discover(PythonThread *thread, PyObject *code, PyObject *globals);
 typedef PyObject *ArgumentReader(void *frame, long position, PyObject *name);
 
 void call_start(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read, void *frame);
+void call_yield(PythonThread *thread, OpenStage *stage, PyObject *generator);
 void call_resume(PythonThread *thread, PyObject *code, PyObject *generator, bool is_thrown_into);
 
 /* `exception` is its instance or class; NULL, with a result, for a return. */
 void call_end(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception);
-
-/* Whether leaving by this exception counts under `errors`. */
-bool exception_is_failure(PyObject *exception);
 
 bool monitoring_add_callbacks(PyObject *core);
 void eval_frame_install(void);

@@ -79,7 +79,7 @@ __attribute__((noinline)) static PyObject *evaluate_watched(void *state, void *f
     /* A generator may have come to be followed while it ran. */
     OpenStage *stage = stage_find(thread, code);
     if (stage && result && generator && is_suspended(frame, generator)) {
-        stages_park(thread, stage, generator);
+        call_yield(thread, stage, generator);
     } else if (stage && result) {
         call_end(thread, code, result, NULL);
     } else if (stage) {

@@ -51,7 +51,7 @@ static PyObject *on_yield(PyObject *self, PyObject *const *arguments, ssize_t co
     OWNED generator = running_generator();
     OpenStage *stage = thread && generator ? stage_find(thread, arguments[0]) : NULL;
     if (stage)
-        stages_park(thread, stage, generator);
+        call_yield(thread, stage, generator);
     return py_new_reference(py.none);
 }
 

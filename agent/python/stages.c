@@ -105,10 +105,6 @@ void stage_close(PythonThread *thread, OpenStage *stage, bool has_failed)
 void stages_park(PythonThread *thread, OpenStage *lowest, PyObject *holder)
 {
     unsigned count = thread->depth - (unsigned)(lowest - thread->stages);
-    if (lowest->cannot_park) {
-        stage_close(thread, lowest, false);
-        return;
-    }
     leave_all(EVENT_SUSPEND, lowest, count);
     thread->open_modules -= count_modules(lowest, count);
     thread->depth -= count;

@@ -20,6 +20,7 @@ typedef struct Said {
     GPtrArray *rows, *notes;
     GHashTable *caveats; /* site -> text */
     cJSON *sections;
+    bool has_torch;
 } Said;
 
 struct Python {
@@ -172,6 +173,11 @@ static void take_section(G_GNUC_UNUSED Python *python, Said *said, char **fields
     cJSON_AddItemToObject(said->sections, fields[0], section);
 }
 
+static void take_torch(G_GNUC_UNUSED Python *python, Said *said, G_GNUC_UNUSED char **fields)
+{
+    said->has_torch = true;
+}
+
 static const struct {
     const char *kind;
     unsigned fields;
@@ -184,6 +190,7 @@ static const struct {
     {"off", 1, take_off},
     {"note", 1, take_note},
     {"section", 2, take_section},
+    {"torch", 0, take_torch},
 };
 
 static void take_message(Python *python, Said *said)
@@ -258,8 +265,15 @@ void python_fill_report(const Python *python, const Process *process, Snapshot *
 {
     const Said *own = find_said(python, process->serial);
     const Said *latest = own ? own : find_said(python, process->block->python_sender);
-    for (const Said *said = latest; said; said = said->inherited)
+    bool has_torch = false;
+    for (const Said *said = latest; said; said = said->inherited) {
         add_said_to_report(latest, said, snapshot);
+        has_torch |= said->has_torch;
+    }
+    if (!has_torch && process->setup->settings->torch & (TORCH_MODULES | TORCH_METER))
+        g_ptr_array_add(
+            snapshot->report->notes,
+            g_strdup("MIP_TORCH has no modules to time: mip did not see this process import PyTorch."));
     /* A model that was only ever run to be metered has no stage, and its report is still worth having. */
     snapshot->is_wanted |= own && own->sections->child;
 }

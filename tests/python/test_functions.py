@@ -251,6 +251,42 @@ def test_unmatched_names_get_the_nearest_ones(run):
     assert "mip: py:preprocess was hooked but never called" in recording.stderr
 
 
+def test_the_program_s_function_gets_the_short_label_even_when_defined_twice(run):
+    report = run(
+        """
+        import dataclasses, io
+        import tokenize as theirs
+        @dataclasses.dataclass
+        class Options:
+            size: int
+        def tokenize(): list(theirs.tokenize(io.BytesIO(b"").readline))
+        if __name__ == "__main__":
+            import app
+            Options(1), tokenize(), app.tokenize()
+        """,
+        "py:tokenize,py:app.*",
+    ).report
+    assert report.calls == {"tokenize": 2, "tokenize/tokenize.tokenize": 2}
+
+
+def test_mip_torch_without_torch_is_noted(run):
+    (note,) = run("pass", "", torch="modules").report["notes"]
+    assert "did not see this process import PyTorch" in note
+
+
+def test_every_function_of_a_busy_program_can_be_timed(run):
+    report = run(
+        """
+        import asyncio, concurrent.futures, json
+        async def main():
+            print(await asyncio.gather(*[asyncio.to_thread(json.dumps, i) for i in range(20)]))
+        asyncio.run(main())
+        """,
+        "py:*",
+    ).report
+    assert (report.total("dumps") + report.total("json.dumps"), report["notes"]) == (20, [])
+
+
 INSPECT = """
     import ctypes, sys
     api = ctypes.pythonapi

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 import pythons
-from recorder import record
+from recorder import record, record_and_compare
 
 PRELUDE = """
 import torch
@@ -35,9 +35,9 @@ def python(request):
 
 @pytest.fixture
 def run(tmp_path, python):
-    def run_with_torch(source, stages="", torch="modules"):
+    def run_with_torch(source, stages="", torch="modules", how=record):
         (tmp_path / "app.py").write_text(PRELUDE + textwrap.dedent(source))
-        return record(tmp_path, [python, "app.py"], stages, torch=torch)
+        return how(tmp_path, [python, "app.py"], stages, torch=torch)
 
     return run_with_torch
 
@@ -149,9 +149,11 @@ def test_compiled_code_gets_no_break_and_no_recompile(run):
         for _ in range(5):
             assert torch.equal(fast(x), net(x) * 2)
             slow(x), model(x)
-        print(whole.frame_count, broken.frame_count, counters["stats"]["unique_graphs"], counters["frames"]["total"])
+        print(whole.frame_count, broken.frame_count, counters["stats"]["unique_graphs"])
+        print(dict(counters["frames"]), sorted(counters["graph_break"].values()))
         """,
         "py:app.step,py:app.scale,py:app.outside",
+        how=record_and_compare,
     )
     report = recording.report
     assert recording.stdout.split()[:3] == ["1", "2", "4"]

@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 TORCH_MODULES, TORCH_METER = 1, 2
 NAME_FUNCTION, NAME_MODULE, NAME_RANGE = 3, 4, 5
 CO_OPTIMIZED = 0x1
+UNSENT_LIMIT = 100
+RUNAWAY_DEPTH = 100
 FREE_TOOL_IDS = (4, 3)  # the rest are for debuggers, coverage, cProfile and optimizers
 
 Code: type[CodeType] = type((lambda: None).__code__)
@@ -50,31 +52,39 @@ def encode(text: object) -> bytes:
     return str(text).encode("utf-8", "replace").replace(b"\0", b" ")
 
 
-def is_from_signal_handler(error: BaseException) -> bool:
-    """A handler runs on top of whatever frame it interrupts, and is given that frame."""
-    interrupted: FrameType | None = None
-    traceback = error.__traceback__
+def frames_of(error: BaseException) -> list[tuple[FrameType, int]]:
+    frames, traceback = [], error.__traceback__
     while traceback:
-        frame = traceback.tb_frame
-        if interrupted and not frame.f_code.co_filename.startswith("<mip "):
-            values = list(frame.f_locals.values())
-            values += [item for value in values if type(value) is tuple for item in value]
-            if any(value is interrupted for value in values):
-                return True
-        interrupted, traceback = frame, traceback.tb_next
+        frames.append((traceback.tb_frame, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    return frames
+
+
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith("<mip ")
+
+
+def is_the_program_s(error: BaseException) -> bool:
+    """Whether one of its signal handlers raised it, or it was near its recursion limit already."""
+    frames = [frame for frame, _ in frames_of(error)]
+    if isinstance(error, RecursionError):
+        return len(frames) < RUNAWAY_DEPTH
+    # A handler runs on top of whatever frame it interrupts, and is given that frame.
+    for interrupted, frame in zip(frames, frames[1:], strict=False):
+        values = [] if is_ours(frame) else list(frame.f_locals.values())
+        values += [item for value in values if type(value) is tuple for item in value]
+        if any(value is interrupted for value in values):
+            return True
     return isinstance(error, KeyboardInterrupt)
 
 
 def describe(error: BaseException) -> str:
-    place, traceback = "", error.__traceback__
-    while traceback:
-        name = traceback.tb_frame.f_code.co_filename
-        place = f" ({name[5:-1]}:{traceback.tb_lineno})" if name.startswith("<mip ") else place
-        traceback = traceback.tb_next
+    frame, line = [place for place in frames_of(error) if is_ours(place[0])][-1]
     try:
-        return f"{type(error).__name__}: {str(error)[:300]}{place}"
+        message = str(error)[:300]
     except Exception:
-        return type(error).__name__ + place
+        message = "?"
+    return f"{type(error).__name__}: {message} ({frame.f_code.co_filename[5:-1]}:{line})"
 
 
 class Feature:
@@ -94,11 +104,9 @@ class Feature:
         """Runs even if the feature is off, for what must be undone."""
         try:
             return function(*arguments)
-        except RecursionError:
-            raise  # the program is near its limit, which is no fault; libmip.so drops this
         except BaseException as error:
-            if is_from_signal_handler(error):
-                raise  # and libmip.so hands this back to the program
+            if is_the_program_s(error):
+                raise  # adapter.c takes it from here
             self.fail(describe(error))
             return None
 
@@ -130,12 +138,16 @@ class Host:
         self.on_compiled: list[Callable[[CodeType, bool], object]] = []  # (code, is_inlined)
         self._on_import: dict[str, list[Callable[[dict[str, CodeType]], object]]] = {}
         self._notes: set[str] = set()
+        self._unsent: list[bytes] = []
         self._monitoring: Any = getattr(sys, "monitoring", None)
         self._tool = 0
 
     def send(self, *fields: object) -> None:
         """Records for the collector, each a kind and its fields; see mip_contract.h."""
-        self.core.send_message(b"".join([encode(field) + b"\0" for field in fields]))
+        self._unsent.append(b"".join([encode(field) + b"\0" for field in fields]))
+        messages, self._unsent = self._unsent, []
+        if not self.core.send_message(b"".join(messages)):
+            self._unsent[:0] = messages[-UNSENT_LIMIT:]  # the collector may only be stalled
 
     def note(self, sentence: str) -> None:
         if sentence not in self._notes:
@@ -203,7 +215,7 @@ class Host:
         found += definitions_in(code, f"{name}.<locals>." if is_function else "")
         for watcher in self.on_code:
             watcher(scope, found)
-        if wanted and code.co_filename == scope.get("__file__", code.co_filename):
+        if wanted and not code.co_filename.startswith("<"):  # not a string that the module gave to exec()
             for callback in wanted:
                 callback(dict(found))
         for _, inner in found:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
@@ -13,6 +15,8 @@ CO_OPTIMIZED = 0x1
 NEAREST_KEPT = 3
 NEAREST_SEARCHES = 16
 COMPILED = "torch.compile inlined it: calls from inside a compiled region never run, and are not counted"
+EXCLUDED = (10**6, "all that it matches is excluded by a ! entry")  # outranks any nearest names
+GENERATED = ("<", "torch_dynamo_resume_in_", "__annotate__")
 NO_ROOM = "there was no room for its name in the recording"
 
 
@@ -85,9 +89,13 @@ def place_of(code: CodeType) -> tuple[str, int, str]:
     return code.co_filename, code.co_firstlineno, code.co_name
 
 
-def is_named_function(code: CodeType) -> bool:
-    return bool(code.co_flags & CO_OPTIMIZED) and not code.co_name.startswith(
-        ("<", "torch_dynamo_resume_in_", "__annotate__")
+def is_written_function(name: str, code: CodeType) -> bool:
+    """Not a class body, a lambda or a comprehension, nor made by dataclasses or torch.compile."""
+    return (
+        bool(code.co_flags & CO_OPTIMIZED)
+        and not code.co_name.startswith(GENERATED)
+        and not name.startswith("__create_fn__")
+        and not code.co_filename.startswith("<mip ")
     )
 
 
@@ -101,7 +109,7 @@ class Functions:
             if not pattern.is_glob:
                 self.exact.setdefault(pattern.name, []).append(pattern)
         self.searches = {pattern.index: Search(pattern) for pattern in patterns if not pattern.excludes}
-        self.sites: dict[tuple[str, str], int] = {}
+        self.sites: dict[tuple[str, str], tuple[int, str]] = {}
         self.sites_by_place: dict[tuple[str, int, str], int] = {}
         self.modules_by_label: dict[str, str] = {}
 
@@ -113,16 +121,30 @@ class Functions:
                     found.add(pattern)
         return sorted(found, key=lambda pattern: pattern.index) if found else []
 
-    def add_function(self, module: str, name: str, patterns: list[Pattern], records: list[object]) -> int:
-        label = patterns[0].label
-        if not label:
-            # One label is one stage, and would fold a call of b.run from a.run as a recursion.
-            label = name if self.modules_by_label.setdefault(name, module) == module else f"{module}.{name}"
-        site = self.sites[module, name] = self.host.function_site(label)
-        for pattern in patterns:
-            if self.searches.pop(pattern.index, None) or pattern is patterns[0]:
-                reason = "" if site else NO_ROOM
-                records += ("function", pattern.index, site, label, name, module, reason)
+    def label_for(self, module: str, name: str, pattern: Pattern) -> str:
+        """One label is one stage, so the short one goes to one module, and the program's come first."""
+        is_incidental = module.partition(".")[0] in sys.stdlib_module_names and module not in pattern.name
+        if not is_incidental and self.modules_by_label.setdefault(name, module) == module:
+            return name
+        return f"{module}.{name}"
+
+    def site_for(self, modules: list[str], name: str, patterns: list[Pattern], records: list[object]) -> int:
+        """0 if it is not to be timed."""
+        wanted = [pattern for pattern in patterns if not pattern.excludes]
+        unmatched = [pattern for pattern in wanted if pattern.index in self.searches]
+        if wanted != patterns:
+            for pattern in unmatched:
+                records += ("miss", pattern.index, *EXCLUDED)
+            return 0
+        key = modules[-1], name  # a script that is also imported has its functions twice
+        is_new = key not in self.sites
+        if is_new:
+            label = wanted[0].label or self.label_for(*key, wanted[0])
+            self.sites[key] = self.host.function_site(label), label
+        site, label = self.sites[key]
+        for pattern in wanted:
+            if self.searches.pop(pattern.index, None) or (is_new and pattern is wanted[0]):
+                records += ("function", pattern.index, site, label, name, modules[0], "" if site else NO_ROOM)
         return site
 
     def search(self, module: str, names: list[str], records: list[object]) -> None:
@@ -137,28 +159,14 @@ class Functions:
         records: list[object] = []
         names = []
         for name, code in definitions:
-            if not is_named_function(code):
+            if not is_written_function(name, code):
                 continue
             name = name.replace(".<locals>", "")
             names.append(name)
             patterns = self.matching([prefix + name for prefix in prefixes])
-            wanted = [pattern for pattern in patterns if not pattern.excludes]
-            site = 0
-            if wanted != patterns:
-                for pattern in wanted:
-                    if pattern.index in self.searches:
-                        records += (
-                            "miss",
-                            pattern.index,
-                            10**6,
-                            "all that it matches is excluded by a ! entry",
-                        )
-            elif wanted:
-                site = self.sites.get((modules[0], name)) or self.add_function(
-                    modules[0], name, wanted, records
-                )
-            elif code is definitions[0][1] and not hasattr(code, "co_qualname"):
-                site = self.sites_by_place.get(place_of(code), 0)
+            site = self.site_for(modules, name, patterns, records) if patterns else 0
+            if not patterns and code is definitions[0][1] and not hasattr(code, "co_qualname"):
+                site = self.sites_by_place.get(place_of(code), 0)  # 3.10's name for the copy lacks its class
             if site:
                 self.sites_by_place[place_of(code)] = site
                 self.host.time_calls(code, site)

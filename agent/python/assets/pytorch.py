@@ -42,7 +42,7 @@ class Modules:
         self.built: list[ref[Any]] = []
         self.purge_at = 1024
         self.roots: dict[str, ref[Any]] = {}
-        self.strays: dict[type, int] = {}
+        self.strays: dict[str, int] = {}
         self.before_pass: BeforePass = lambda *_: None
 
     def label(self, module: object) -> str | None:
@@ -77,7 +77,8 @@ class Modules:
     def find_root(self, module: Any) -> Any:
         """The model that it is part of, which may never be called itself: generate() calls an encoder."""
         # A loss or a softmax that is made for each request must not cost a search each time.
-        if self.strays.get(type(module), 0) >= STRAY_SEARCHES:
+        kind = type(module).__qualname__
+        if self.strays.get(kind, 0) >= STRAY_SEARCHES:
             return module
         parents: dict[int, Any] = {}
         for reference in self.built[:]:
@@ -88,7 +89,7 @@ class Modules:
         while id(root) in parents:
             root = parents.pop(id(root))
         if root is module:
-            self.strays[type(module)] = self.strays.get(type(module), 0) + 1
+            self.strays[kind] = self.strays.get(kind, 0) + 1
         return root
 
     def label_root(self, root: Any, name: str) -> str:
@@ -125,6 +126,7 @@ class Modules:
         self.name_model(root, bool(is_outermost) or self.label(root) is not None)
 
     def on_import(self, definitions: dict[str, CodeType]) -> None:
+        self.host.send("torch")
         call = definitions.get("Module._wrapped_call_impl")
         if call is None:
             self.feature.fail("it needs PyTorch 2.1 or later")

@@ -1,0 +1,149 @@
+"""The measured side of bench_python.py: `TOOL LOAD...` prints each load's least CPU time, in ns, as JSON."""
+
+import contextlib
+import cProfile
+import importlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Load = tuple[Callable[[], object], int]  # what to time, and what to divide its time by
+CALLS = 5000
+SECONDS = 0.25
+
+
+def named(value: int) -> int:
+    return value
+
+
+def named_calls() -> Load:
+    def run() -> None:
+        for i in range(CALLS):
+            named(i)
+
+    return run, CALLS
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self.ids: dict[str, int] = {}
+
+    def look_up(self, word: str) -> int:
+        return self.ids.setdefault(word, len(self.ids))
+
+
+def other_code() -> Load:
+    """What a server does around its model: small calls, generators, JSON, and an exception now and then."""
+    body = json.dumps({"text": "The quick brown fox, and 12 lazy dogs. " * 4, "limit": "none"})
+    vocabulary = Vocabulary()
+
+    def words(text: str) -> Iterator[str]:
+        for word in text.split():
+            yield word.strip(".,").lower()
+
+    def limit_of(request: dict[str, str]) -> int:
+        return int(request["limit"])
+
+    def run() -> None:
+        for _ in range(50):
+            request = json.loads(body)
+            ids = sorted((vocabulary.look_up(word) for word in words(request["text"])), key=lambda i: -i)
+            with contextlib.suppress(ValueError):
+                del ids[limit_of(request) :]
+            json.dumps(ids)
+
+    return run, 50
+
+
+def model_pass() -> Load:
+    """GPT-2's shape, so narrow that nearly all of its time is overhead: 12 blocks, 111 module calls."""
+    torch: Any = importlib.import_module("torch")
+    nn, width = torch.nn, 64
+    torch.set_num_threads(1)
+
+    def attend(self: Any, x: Any) -> Any:
+        heads = self.qkv(x).view(1, -1, 3, 4, width // 4).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(*heads, is_causal=True)
+        return self.out(mixed.transpose(1, 2).reshape(x.shape))
+
+    def add_residuals(self: Any, x: Any) -> Any:
+        x = x + self.attention(self.before(x))
+        return x + self.down(self.gelu(self.up(self.between(x))))
+
+    attention = type("Attention", (nn.ModuleDict,), {"forward": attend})
+    block = type("Block", (nn.ModuleDict,), {"forward": add_residuals})
+
+    def new_block() -> Any:
+        return block(
+            {
+                "before": nn.LayerNorm(width),
+                "attention": attention({"qkv": nn.Linear(width, 3 * width), "out": nn.Linear(width, width)}),
+                "between": nn.LayerNorm(width),
+                "up": nn.Linear(width, 4 * width),
+                "gelu": nn.GELU(),
+                "down": nn.Linear(4 * width, width),
+            }
+        )
+
+    model = nn.Sequential(nn.Embedding(99, width), *[new_block() for _ in range(12)], nn.Linear(width, 99))
+    tokens = torch.arange(8)[None]
+    torch.set_grad_enabled(False)
+    return lambda: model(tokens), 1
+
+
+def marked_stages(package: str) -> Load:
+    profiler = importlib.import_module(package).Profiler("bench")
+
+    def run() -> None:
+        for _ in range(CALLS):
+            with profiler.stage("step"):
+                pass
+
+    return run, CALLS
+
+
+def start_tool(tool: str) -> contextlib.AbstractContextManager[object]:
+    if tool == "cProfile":
+        return cProfile.Profile()
+    if tool == "VizTracer":
+        tracer = importlib.import_module("viztracer").VizTracer(verbose=0, register_global=False)
+        stack = contextlib.ExitStack()
+        tracer.start()
+        stack.callback(tracer.stop)
+        return stack
+    if tool == "torch.profiler":
+        profile: contextlib.AbstractContextManager[object]
+        profile = importlib.import_module("torch.profiler").profile()
+        return profile
+    return contextlib.nullcontext()
+
+
+def least_time(run: Callable[[], object]) -> int:
+    times: list[int] = []
+    while sum(times) < SECONDS * 1e9:
+        start = time.thread_time_ns()
+        run()
+        times.append(time.thread_time_ns() - start)
+    return min(times)
+
+
+def main(tool: str, *names: str) -> None:
+    loads: dict[str, Callable[[], Load]] = {
+        "call": named_calls,
+        "other": other_code,
+        "model": model_pass,
+        "libmip": lambda: marked_stages("libmip"),
+        "ml_inference_profiler": lambda: marked_stages("ml_inference_profiler"),
+    }
+    times = {}
+    for name in names:
+        run, count = loads[name]()
+        with start_tool(tool):
+            times[name] = least_time(run) / count
+    print(json.dumps(times))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
