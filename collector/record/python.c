@@ -244,7 +244,13 @@ static void add_function_row(const Said *latest, const FunctionRow *row, Snapsho
     hook->method = row->refusal ? NULL : g_strdup("python");
     hook->calls = GPOINTER_TO_SIZE(g_hash_table_lookup(snapshot->site_calls, GUINT_TO_POINTER(row->site)));
     const char *reason = row->refusal ? row->refusal : find_caveat(latest, row->site);
-    hook->reason = g_strdup(reason || hook->calls ? reason : "never called");
+    if (reason || hook->calls)
+        hook->reason = g_strdup(reason);
+    else if (row->pattern->is_glob || strchr(row->pattern->name, '.'))
+        hook->reason = g_strdup("never called");
+    else
+        hook->reason =
+            g_strdup_printf("never called; a method goes with its class, as in py:*.%s", row->name);
 }
 
 static void add_said_to_report(const Said *latest, const Said *said, Snapshot *snapshot)

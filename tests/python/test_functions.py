@@ -248,6 +248,7 @@ def test_unmatched_names_get_the_nearest_ones(run):
     assert "nearest: py:__main__.Model.predict" in report.hook("py:predict")["reason"]
     assert report.hook("py:qqqq")["reason"] == "no Python function has that name"
     assert "mip: py:preproces is unmatched: no Python function has that name; nearest" in recording.stderr
+    assert "py:*.preprocess" in report.hook("py:preprocess")["reason"]
     assert "mip: py:preprocess was hooked but never called" in recording.stderr
 
 
