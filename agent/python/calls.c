@@ -5,6 +5,8 @@
 #include "python/adapter.h"
 #include "ring/ring.h"
 
+#define UNNAMED UINT32_MAX
+
 Watch unwatched;
 ssize_t watch_index;
 
@@ -61,16 +63,18 @@ static PyObject *read_arguments(const Watch *watch, ArgumentReader *read, void *
     return values;
 }
 
-/* An entry outlives its module, whose address another may get: so it holds a weak reference to check. */
+/* An entry outlives its module, whose address another may get; and the model that its name came from. */
 static uint32_t known_site(PyObject *module)
 {
+    enum { MODULE, MODEL, SITE };
     OWNED id = py.id_of(module);
     PyObject *entry = id ? py.dict_get(adapter.module_sites, id) : NULL;
-    OWNED owner = entry ? py.call_bare(py.tuple_get(entry, 0)) : NULL;
-    if (owner == module)
-        return (uint32_t)py.long_get(py.tuple_get(entry, 1));
+    OWNED owner = entry ? py.call_bare(py.tuple_get(entry, MODULE)) : NULL;
+    OWNED model = owner == module ? py.call_bare(py.tuple_get(entry, MODEL)) : NULL;
+    if (model && model != py.none)
+        return (uint32_t)py.long_get(py.tuple_get(entry, SITE));
     py.error_clear();
-    return UINT32_MAX;
+    return UNNAMED;
 }
 
 static void start_module(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
@@ -79,11 +83,11 @@ static void start_module(PythonThread *thread, PyObject *code, const Watch *watc
     OWNED module = read_argument(watch, 0, read, frame);
     bool is_outermost = !thread->open_modules;
     uint32_t site = known_site(module);
-    if (site == UINT32_MAX) {
+    if (site == UNNAMED) {
         py.decref(adapter_call(thread, adapter.name_module, py.build("(Oi)", module, is_outermost)));
         site = known_site(module);
     }
-    if (is_outermost && adapter.before_pass && !thread->finish_pass && site != UINT32_MAX) {
+    if (is_outermost && adapter.before_pass && !thread->finish_pass && site != UNNAMED) {
         OWNED finish = adapter_call(thread, adapter.before_pass, read_arguments(watch, read, frame));
         thread->finish_pass = finish && finish != py.none ? py_new_reference(finish) : NULL;
     }
@@ -91,7 +95,7 @@ static void start_module(PythonThread *thread, PyObject *code, const Watch *watc
         ring_open_stage(EVENT_BEGIN, SITE_NONE, 0);
         ring_close_stage(EVENT_END, SITE_NONE, 0);
     }
-    OpenStage *stage = stage_open(thread, code, site == UINT32_MAX ? SITE_NONE : site);
+    OpenStage *stage = stage_open(thread, code, site == UNNAMED ? SITE_NONE : site);
     if (stage) {
         stage->is_module = true;
         thread->open_modules++;

@@ -21,6 +21,7 @@ typedef struct Said {
     GHashTable *caveats; /* site -> text */
     cJSON *sections;
     bool has_torch;
+    bool wants_report; /* even with no stage: a model may have run only to be metered, or a feature failed */
 } Said;
 
 struct Python {
@@ -160,10 +161,12 @@ static void take_off(Python *python, Said *said, char **fields)
 static void take_note(G_GNUC_UNUSED Python *python, Said *said, char **fields)
 {
     add_note(said, g_strdup(fields[0]));
+    said->wants_report = true;
 }
 
 static void take_section(G_GNUC_UNUSED Python *python, Said *said, char **fields)
 {
+    said->wants_report = true;
     cJSON *section = cJSON_Parse(fields[1]);
     if (!section) {
         add_note(said, g_strdup_printf("The `%s` section was not valid JSON, and is left out.", fields[0]));
@@ -280,6 +283,5 @@ void python_fill_report(const Python *python, const Process *process, Snapshot *
         g_ptr_array_add(
             snapshot->report->notes,
             g_strdup("MIP_TORCH has no modules to time: mip did not see this process import PyTorch."));
-    /* A model that was only ever run to be metered has no stage, and its report is still worth having. */
-    snapshot->is_wanted |= own && own->sections->child;
+    snapshot->is_wanted |= own && own->wants_report;
 }

@@ -62,23 +62,24 @@ def test_modules_are_named_by_their_place(run):
         for _ in range(20):
             handle(net)
         unusual()
+        Block()(x)
+        lone = nn.Identity()
+        nn.Sequential(lone)(x), lone(x)
         """,
         "py:app.handle,py:unusual,pytorch",
     ).report
     calls = report.calls
     assert calls["handle/Net"] == calls["handle/Softmax"] == 20
     for block in "blocks.0", "blocks.1":
-        # The operators have the names of the modules that call them, and are no recursion.
         for leaf in "linear", "relu":
             assert calls[f"handle/Net/blocks/{block}/{block}.{leaf}/{leaf}"] == 20
     assert calls["unusual/blocks.0.linear"] == calls["unusual/blocks.1/blocks.1.relu"] == 1
     assert report.stage("unusual/Net#2/blocks/blocks.0/blocks.0.linear")["errors"] == 1
+    assert calls["Block/relu"] == calls["Block/relu/relu"] == 1, (
+        "an operator of its module's name is no recursion"
+    )
+    assert calls["Sequential/0"] == calls["Identity"] == 1
     assert report["notes"] == []
-
-
-def test_a_module_and_an_operator_of_one_name_are_two_stages(run):
-    calls = run("Block()(x)", "pytorch").report.calls
-    assert calls["Block/relu"] == calls["Block/relu/relu"] == 1
 
 
 def test_ranges_are_stages_and_leave_the_thread_with_their_coroutine(run):

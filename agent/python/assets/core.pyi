@@ -8,7 +8,7 @@ Hook = Literal[
     "discover",  # (code, globals): code that was not passed to ignore() is about to run for the first time
     "stepped_aside",  # (): a recursion was too deep to watch
     "follow_greenlets",  # (): once on each thread, before its next stage
-    "module_sites",  # a dict: id(module) -> (a weak reference to it, its site, ...)
+    "module_sites",  # a dict: id(module) -> (weak references to it and to its model, its site, ...)
     "name_module",  # (module, is_outermost): it is being called, and is not in that dict
     "before_pass",  # (module, args, kwargs) -> None, or a function to get (result, has_failed) afterwards
     "set_compiler",  # torch.compile's own switch, to keep it off the adapter's frames

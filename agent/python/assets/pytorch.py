@@ -38,7 +38,7 @@ class Modules:
         self.host = host
         self.feature = host.feature("MIP_TORCH=modules", lambda _: host.core.set_hook("name_module", None))
         self.meter = host.feature("MIP_TORCH=meter", lambda _: host.core.set_hook("before_pass", None))
-        self.sites: dict[int, tuple[ref[Any], int, str]] = {}
+        self.sites: dict[int, tuple[ref[Any], ref[Any], int, str]] = {}
         self.built: list[ref[Any]] = []
         self.purge_at = 1024
         self.roots: dict[str, ref[Any]] = {}
@@ -47,7 +47,8 @@ class Modules:
 
     def label(self, module: object) -> str | None:
         entry = self.sites.get(id(module))
-        return entry[2] if entry and entry[0]() is module else None
+        # A name lapses with its model, which may have been a passing wrapper such as torch.export's.
+        return entry[3] if entry and entry[0]() is module and entry[1]() is not None else None
 
     def leave_out(self) -> None:
         self.host.core.leave_out()
@@ -117,7 +118,7 @@ class Modules:
                 continue
             seen.add(id(module))
             if self.label(module) is None:
-                self.sites[id(module)] = (ref(module), self.host.module_site(label), label)
+                self.sites[id(module)] = (ref(module), ref(root), self.host.module_site(label), label)
             for name, child in reversed(children_of(module)):
                 stack.append((child, prefix + name, prefix if name == COMPILED_CHILD else f"{prefix}{name}."))
 
