@@ -89,7 +89,7 @@ def test_gevent_s_requests_do_not_nest_in_each_other(tmp_path, version):
             wait(n)
             work()
             return n
-        print([job.value for job in gevent.joinall([gevent.spawn(handle, n) for n in range(20)])][0] is not None)
+        print(sorted(job.value for job in gevent.joinall([gevent.spawn(handle, n) for n in range(20)])))
         """
     report = pythons.run_script(tmp_path, python, source, "py:app.*").report
     assert report.calls == {"handle": 20, "handle/wait": 20, "handle/work": 20}
