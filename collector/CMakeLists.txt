@@ -6,6 +6,7 @@ pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
   yajl
   zlib
 )
+find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED) # the library is loaded at run time
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 

@@ -226,6 +226,7 @@ enum { TORCH_MODULES = 1, TORCH_METER = 2, TORCH_COMPILE = 4 };
 /* A process's settings, as far as the library needs them. Lists are strings, ended by an empty one. */
 typedef struct {
     uint32_t cuda, torch, is_quiet;
+    int32_t sampler;          /* with MIP_SAMPLE, the collector's pid; else 0 */
     uint32_t environment;     /* offset of a list of NAME=value to set in the program */
     uint32_t python_patterns; /* offset of a list of "label=pattern", the label perhaps empty */
 } Welcome;

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,6 +45,13 @@ uint64_t session_monotonic_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+/* Where Yama lets only ancestors read a process's memory, the collector needs leave. Fork forgets it. */
+static void admit_sampler(void)
+{
+    if (session.welcome && session.welcome->sampler && !heritage.is_foreign)
+        sys(prctl, PR_SET_PTRACER, session.welcome->sampler);
+}
+
 static ProcessBlock *register_process(void)
 {
     uint32_t chunk = pool_take(POOL_RESERVE);
@@ -62,6 +70,7 @@ static ProcessBlock *register_process(void)
     memcpy(block->program, heritage.program, sizeof block->program);
     memcpy(block->outcomes, heritage.outcomes, heritage.outcome_count * sizeof(Outcome));
     block->outcome_count = heritage.outcome_count;
+    admit_sampler();
     /* The collector must learn of a process before any of its rings. */
     pool_announce(chunk);
     this_process.epoch = (uintptr_t)block->serial * 2 + 1;
@@ -200,6 +209,7 @@ static Reception say_hello(long folder)
         return DECLINED;
     heritage.welcome = block->answer;
     session.welcome = session_answer(block->answer);
+    admit_sampler();
     return WELCOMED;
 }
 

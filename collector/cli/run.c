@@ -18,6 +18,7 @@ static const struct {
     {"MIP_OUTPUT", "reports", 0, "Where reports go: a folder, or a name with %p, %h, %r", "PATH"},
     {"MIP_WARMUP", "warmup", 'w', "Leave out the first N calls of each top-level stage", "N"},
     {"MIP_INTERVAL", "interval", 0, "Seconds between rewrites of the report", "SECONDS"},
+    {"MIP_SAMPLE", "sample", 0, "Stack samples a second, such as 99: shows what is inside each stage", "N"},
     {"MIP_PROMETHEUS", "prometheus", 0, "Keep a Prometheus text file current: a folder, or NAME.prom",
      "PATH"},
     {"MIP_CUDA", "cuda", 0, "off, api, events or cupti", "MODE"},

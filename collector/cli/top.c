@@ -133,6 +133,8 @@ static bool watch(const Target *target, Window *window, const Output *output, GE
     /* A frame goes out in one write, so that it does not flicker. */
     static char buffer[1 << 16];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    /* The screen is the terminal's size, whatever that was when the variable was set. */
+    g_unsetenv("COLUMNS");
     Screen screen = {.signals = catch_signals()};
     screen_enter(&screen);
     gint64 due_ms = g_get_monotonic_time() / 1000 + FIRST_REFRESH_MS;

@@ -36,6 +36,7 @@ static const Option options[] = {
     {"MIP_WARMUP", TYPE_COUNT, FIELD(warmup), .fallback = "0", .most = UINT64_MAX},
     {"MIP_INTERVAL", TYPE_SECONDS, FIELD(interval), .fallback = "5"},
     {"MIP_PROMETHEUS", TYPE_TEXT, FIELD(prometheus), .fallback = ""},
+    {"MIP_SAMPLE", TYPE_COUNT, FIELD(sample_rate), .fallback = "0", .most = 1000},
     {"MIP_BUFFER", TYPE_COUNT, FIELD(buffer_mib), .fallback = "32", .least = 1, .most = 4096},
     {"MIP_CUDA", TYPE_CHOICE, FIELD(cuda), .fallback = "events", .choices = "off, api, events, cupti"},
     {"MIP_TRACE", TYPE_SWITCH, FIELD(trace), .fallback = "0"},

@@ -9,6 +9,7 @@ typedef struct {
     char *stages; /* entries, separated by commas or newlines */
     char *output;
     char *prometheus; /* empty for none */
+    uint64_t sample_rate;
     uint64_t warmup;
     double interval;
     uint64_t buffer_mib;

@@ -104,8 +104,9 @@ char *symbol_plain_name(const char *symbol)
 {
     size_t length = symbol_stem_length(symbol);
     g_autofree char *stem = g_strndup(symbol, length);
-    char *demangled =
-        symbol_is_mangled(stem) && length < DEMANGLE_LIMIT ? cplus_demangle(stem, DMGL_AUTO) : NULL;
+    char *demangled = symbol_is_mangled(stem) && length < DEMANGLE_LIMIT
+                          ? cplus_demangle(stem, DMGL_AUTO | DMGL_NO_RECURSE_LIMIT)
+                          : NULL;
     if (!demangled)
         return g_steal_pointer(&stem);
     char *name = name_simplify(demangled);

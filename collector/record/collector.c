@@ -30,6 +30,7 @@ typedef struct {
     Publisher *publisher;
     Python *python;
     Control *control;
+    SampleWorker *sample_worker;
     Prometheus *prometheus;
     GPtrArray *processes;
     GHashTable *by_serial;
@@ -50,6 +51,7 @@ static void on_stop_signal(int signal)
 static uint64_t drain(Collector *collector, Process *process)
 {
     uint64_t before = process->rings.events;
+    sampler_attribute(process->stacks, &collector->clock);
     rings_drain(&process->rings, &collector->clock, process->watch.pid);
     process->block->drained_until = collector->clock.ticks;
     process->block->calls_drained = process->replay.calls_begun;
@@ -127,6 +129,14 @@ static void trace_if_asked(Process *process)
         timeline_tap_attach(process);
 }
 
+static void sample_if_asked(Collector *collector, Process *process)
+{
+    const Setup *setup = process->setup;
+    if (setup && setup->welcome && setup->settings->sample_rate && !process->stacks)
+        process->stacks = sampler_new(collector->sample_worker, &process->rings, setup->settings,
+                                      collector->can_sample ? process->watch.pid : 0);
+}
+
 static void add_process(Collector *collector, uint32_t chunk)
 {
     Process *process = process_new(collector->store, chunk, &collector->clock);
@@ -142,6 +152,7 @@ static void add_process(Collector *collector, uint32_t chunk)
     process->is_root = !inherited && process->pid == collector->root.pid && !collector->root_has_ended;
     trace_if_asked(process);
     control_admit(collector->control, process);
+    sample_if_asked(collector, process);
     g_ptr_array_add(collector->processes, process);
     g_hash_table_insert(collector->by_serial, GUINT_TO_POINTER(process->serial), process);
 }
@@ -193,6 +204,7 @@ static void greet(Collector *collector, Process *process, Ticket ticket)
     if (setup)
         process_set_up(process, setup, collector->clock.ns);
     trace_if_asked(process);
+    sample_if_asked(collector, process);
     process->block->is_root = process->is_root;
     process->block->welcome = setup ? setup->welcome : 0;
     ticket_answer(&ticket, setup ? setup->welcome : 0, warnings->str);
@@ -274,7 +286,7 @@ static void report_if_due(Collector *collector, Process *process, bool at_once)
 {
     /* A publisher that is behind is not given more. */
     if (process->ended || !process->setup ||
-        !(process->replay.calls_begun || process->replay.frames.compiles) ||
+        !(process->replay.calls_begun || process->replay.frames.compiles || process->stacks) ||
         (!at_once && (collector->clock.ns < process->report_due || publisher_is_busy(collector->publisher))))
         return;
     process_set_up(process, process->setup, collector->clock.ns);
@@ -311,6 +323,8 @@ static uint64_t tick(Collector *collector, uint64_t since_last)
                 sleep_sample(&process->sampler, &process->rings, process->pid, collector->clock.ns);
             wait = MIN(wait, next_sample);
         }
+        uint64_t next_stacks = sampler_tick(process->stacks, collector->clock.ns);
+        wait = MIN(wait, next_stacks);
         report_if_due(collector, process, reports_at_once);
         if (!process->ended)
             prometheus_update(collector->prometheus, process, &collector->clock);
@@ -360,6 +374,7 @@ static void finish(Collector *collector)
     planner_free(collector->planner);
     g_hash_table_unref(collector->by_serial);
     g_ptr_array_unref(collector->processes);
+    sample_worker_free(collector->sample_worker);
     setups_clear(&collector->setups);
     watch_close(&collector->root);
 }
@@ -378,6 +393,7 @@ void collector_run(Store *store, const char *folder, FILE *follower)
     clock_start(&collector.clock, store->preface.clock_is_tsc);
     collector.publisher = publisher_new(collector.planner, follower);
     collector.python = python_new(collector.planner);
+    collector.sample_worker = sample_worker_new();
     collector.prometheus = prometheus_new();
     collector.control =
         control_new(store->folder, (ControlHost){&collector, &collector.clock, collector.processes, catch_up,

@@ -139,17 +139,24 @@ static void begin_capture(Process *process, double seconds, Reply *reply, uint64
         reply_add(reply, RECORD_ERROR, "cannot capture %d: %s", process->pid, obstacle);
         return;
     }
-    frames->now = MAX(frames->now, now);
+    /* CUPTI takes a moment to attach, and hands over its records late. Without a margin at each end, the
+     * kernels there would be missing, and the GPU would look idle. */
+    uint64_t margin = process->replay.gpu ? 2ULL * GPU_EXACT_DELAY_MS * 1000000 : 0;
+    uint64_t until = now + margin + (uint64_t)(seconds * 1e9);
+    gpu_ask_for_exact(process->block, true);
     timeline_tap_attach(process);
+    timeline_tap_limit(frames->timeline, now + margin, until);
     process->steering.capture = reply_ref(reply);
-    process->steering.capture_until = now + (uint64_t)(seconds * 1e9);
+    process->steering.capture_until = until + margin;
 }
 
 void control_dismiss(Control *control, Process *process)
 {
     Reply *reply = g_steal_pointer(&process->steering.capture);
-    if (reply)
-        submit(control, (Job){reply, .timeline = timeline_tap_detach(process, control->host.clock->ns)});
+    if (!reply)
+        return;
+    gpu_ask_for_exact(process->block, false);
+    submit(control, (Job){reply, .timeline = timeline_tap_detach(process, control->host.clock->ns)});
 }
 
 static void end_due_captures(Control *control)

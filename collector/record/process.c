@@ -48,6 +48,7 @@ Process *process_new(Store *store, uint32_t chunk, const Clock *clock)
 void process_free(Process *process)
 {
     Store *store = process->rings.store;
+    sampler_free(process->stacks);
     rings_clear(&process->rings);
     g_clear_pointer(&process->replay.frames.compiles, follower_unref);
     replay_clear(&process->replay);
@@ -92,6 +93,7 @@ void process_reset(Process *process, uint64_t now)
     Replay *replay = &process->replay;
     replay->frames.now = MAX(replay->frames.now, now);
     frames_reset(&replay->frames);
+    sampler_reset(process->stacks);
     process->steering.reset_at = process->steering.paused_at = now;
     process->steering.paused_ns = 0;
     gpu_reset(replay->gpu);
@@ -209,6 +211,7 @@ Snapshot *process_snapshot(Process *process, const Clock *clock)
         .calls_begun = process->replay.calls_begun,
         .is_final = process->ended != NULL,
         .is_root = process->is_root,
+        .samples = sampler_describe(process->stacks, report),
         .compiles = follower_ref(process->replay.frames.compiles),
     };
     uint32_t outcome_count = process->block->outcome_count;

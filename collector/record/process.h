@@ -7,6 +7,7 @@
 #include "record/setups.h"
 #include "record/sleep.h"
 #include "record/ticket.h"
+#include "sample/sampler.h"
 
 /* What `mip ctl` has done to a process, and the state of its metrics. Times are the clock's. */
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
     Replay replay;
     Rings rings;
     SleepSampler sampler;
+    Sampler *stacks; /* with MIP_SAMPLE; else NULL */
     Steering steering;
     double floor_ms; /* inherited, for a child of fork */
 
@@ -57,9 +59,10 @@ typedef struct {
     TimelineTap *timeline; /* of a process that has ended, for the publisher to finish; or NULL */
     uint64_t calls_begun;
     bool is_final, is_root;
-    bool is_wanted;     /* the program asked for it, so it is written even if empty */
-    Reply *reply;       /* is told where it was written; or NULL */
-    Follower *compiles; /* or NULL */
+    bool is_wanted;         /* the program asked for it, so it is written even if empty */
+    Reply *reply;           /* is told where it was written; or NULL */
+    Follower *compiles;     /* or NULL */
+    SampleSection *samples; /* for the publisher to finish; or NULL */
 } Snapshot;
 
 /* Takes over a block's chunk, which is held. */

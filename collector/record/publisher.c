@@ -115,7 +115,8 @@ static void publish(Publisher *publisher, Snapshot *snapshot)
     misses_add(&publisher->misses, report);
     g_hash_table_add(publisher->selections, (void *)snapshot->setup->selection);
     bool has_compiles = snapshot->compiles && follower_fill_report(snapshot->compiles, report);
-    if (report->stages->len || report->dropped_calls || has_compiles || snapshot->is_wanted ||
+    bool has_samples = snapshot->samples && sample_section_finish(snapshot->samples, report);
+    if (report->stages->len || report->dropped_calls || has_compiles || has_samples || snapshot->is_wanted ||
         g_hash_table_contains(publisher->by_serial, GUINT_TO_POINTER(snapshot->serial)))
         write_report(publisher, snapshot);
     else if (snapshot->is_final && !publisher->published->len)

@@ -102,6 +102,7 @@ static uint32_t write_welcome(Setups *setups, Setup *setup)
         .cuda = setup->settings->cuda,
         .torch = setup->settings->torch,
         .is_quiet = setup->settings->quiet,
+        .sampler = setup->settings->sample_rate ? getpid() : 0,
         .environment = add_list(store, environment),
         .python_patterns = add_list(store, python_patterns),
     };

@@ -28,10 +28,17 @@ struct TimelineWriter {
     int64_t shift;
     uint64_t written, unwritten;
     uint32_t pid;
+    int64_t since, until;
 };
 
 static void enqueue(TimelineWriter *w, Entry entry, bool sampled)
 {
+    if (w->until && entry.kind != ENTRY_THREAD_NAME && (entry.end < w->since || entry.start > w->until))
+        return;
+    if (w->until && entry.kind == ENTRY_STAGE) {
+        entry.start = MAX(entry.start, w->since);
+        entry.end = MIN(entry.end, w->until);
+    }
     g_mutex_lock(&w->lock);
     w->sampled |= sampled;
     if (w->full) {
@@ -188,6 +195,8 @@ TimelineWriter *timeline_writer_start(const TimelineOptions *options, GError **e
                           .max_bytes = options->max_bytes,
                           .streams = g_hash_table_new(NULL, NULL),
                           .text = g_string_new(NULL),
+                          .since = options->since,
+                          .until = options->until,
                           .pid = (uint32_t)options->pid};
     g_mutex_init(&w->lock);
     g_cond_init(&w->wake);

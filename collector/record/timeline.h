@@ -23,6 +23,7 @@ typedef struct {
     /* The writer's thread makes the file and its folder, and moves an earlier file aside; a failure is then
      * told at the finish. */
     bool in_background;
+    int64_t since, until; /* unless `until` is 0, events outside are left out, and stages are cut there */
 } TimelineOptions;
 
 typedef enum { DEVICE_KERNEL, DEVICE_MEMCPY, DEVICE_MEMSET } DeviceWorkKind;

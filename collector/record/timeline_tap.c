@@ -50,7 +50,13 @@ void timeline_tap_attach(Process *process)
                          .since = frames->now,
                          .dropped_before = dropped_calls(process)};
     tap->options = (TimelineOptions){
-        tap->path, tap->program, process->pid, settings->rank, settings->trace_limit_mib << 20, true};
+        tap->path, tap->program, process->pid, settings->rank, settings->trace_limit_mib << 20, true, 0, 0};
+}
+
+void timeline_tap_limit(TimelineTap *tap, uint64_t since, uint64_t until)
+{
+    tap->options.since = (int64_t)since;
+    tap->options.until = (int64_t)until;
 }
 
 TimelineWriter *timeline_tap_writer(TimelineTap *tap)

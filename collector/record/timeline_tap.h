@@ -9,6 +9,9 @@
  */
 void timeline_tap_attach(Process *process);
 
+/* Keeps to that span of time. Call just after attaching. */
+void timeline_tap_limit(TimelineTap *tap, uint64_t since, uint64_t until);
+
 /* For events other than stages. NULL for a NULL tap. */
 TimelineWriter *timeline_tap_writer(TimelineTap *tap);
 /* The same, for an event of this thread, which it names in the trace. */

@@ -113,6 +113,7 @@ static const struct {
     {section_process, SHOW_SUMMARY, 0},
     {section_advice, SHOW_CHARTS, 0},
     {section_stages, SHOW_SUMMARY | SHOW_TREE, 0},
+    {section_samples, SHOW_SUMMARY, 0},
     {section_histograms, SHOW_CHARTS, 0},
     {section_spread, SHOW_SUMMARY, 0},
     {section_slowest, SHOW_SUMMARY, 0},
@@ -123,6 +124,7 @@ static const struct {
     {section_hooks, SHOW_HOOKS, 0},
     {section_recording, SHOW_SUMMARY | SHOW_TREE, 0},
     {section_advice, SHOW_SUMMARY, SHOW_CHARTS},
+    {section_next_stages, SHOW_SUMMARY, 0},
 };
 
 static void write_report(FILE *out, const void *report)

@@ -7,6 +7,8 @@ void section_stages(Document *document, const Report *report, unsigned show);
 void section_spread(Document *document, const Report *report, unsigned show);
 void section_slowest(Document *document, const Report *report, unsigned show);
 void section_histograms(Document *document, const Report *report, unsigned show);
+void section_samples(Document *document, const Report *report, unsigned show);
+void section_next_stages(Document *document, const Report *report, unsigned show);
 void section_cuda(Document *document, const Report *report, unsigned show);
 void section_compile(Document *document, const Report *report, unsigned show);
 void section_misses(Document *document, const Report *report, unsigned show);

@@ -220,6 +220,7 @@ void section_slowest(Document *document, const Report *report, unsigned show)
         {"ms", "Took", COLUMN_MS, 0},
         {"usual_ms", "Usual", COLUMN_MS, 0},
         {"why", "Why", COLUMN_PROSE, 0},
+        {"callers", "Called from", COLUMN_PROSE, COLUMN_SPARSE},
         {0},
     };
     g_autoptr(GPtrArray) calls = slow_calls(report, show & SHOW_HOOKS ? G_MAXUINT : SUMMARY_CALLS_PER_STAGE);
@@ -236,9 +237,13 @@ void section_slowest(Document *document, const Report *report, unsigned show)
         g_autofree char *process =
             call->process < 0 ? NULL
                               : process_name(&g_array_index(report->processes, ProcessInfo, call->process));
+        const char *callers = text_in(call->extra, "callers");
+        if (callers && i && !(show & SHOW_HOOKS) &&
+            g_strcmp0(callers, text_in(((const SlowCall *)calls->pdata[i - 1])->extra, "callers")) == 0)
+            callers = "the same";
         table_add(table, cell_text(call->stage), cell_number(call->call), cell_text(process),
                   cell_number(call->start_ms), cell_number(call->thread), cell_number(call->ms),
-                  cell_number(call->usual_ms), cell_text(why));
+                  cell_number(call->usual_ms), cell_text(why), cell_text(callers));
     }
 }
 

@@ -40,8 +40,8 @@ static void nothing_recorded(Report *report)
     advise(report,
            "Nothing was recorded: %s. List the functions that can be timed with `mip symbols PROGRAM "
            "[PATTERN]`, "
-           "and name those that do the work in MIP_STAGES.",
-           cause);
+           "and name those that do the work in MIP_STAGES.%s",
+           cause, report_section(report, "samples") ? "" : " MIP_SAMPLE=99 finds them for you.");
 }
 
 static void slowest_step(Report *report)
@@ -55,8 +55,9 @@ static void slowest_step(Report *report)
             ? g_strdup_printf(
                   "It slept for %s of that: find what it waits for, such as input, a lock or a device.",
                   TIME(asleep))
-            : g_strdup(
-                  "Make it faster first; to see inside it, add the functions that it calls to MIP_STAGES.");
+            : g_strdup(report_section(report, "samples")
+                           ? "Make it faster first; the samples show what is inside it."
+                           : "Make it faster first; to see inside it, run with MIP_SAMPLE=99.");
     advise(report, "%s is the slowest step, with %s of self time in %s call%s (%s of the run). %s",
            report_stage_name(report, stage), TIME(own), CALLS(stage->calls), of_run(report, own).text,
            remedy);

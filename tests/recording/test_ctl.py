@@ -144,6 +144,7 @@ def test_a_capture_holds_its_own_seconds_and_no_more(tmp_path):
     assert first == str(tmp_path / f"mip-{server.pid}.trace.json.gz")
     span_ms = (max(c["ts"] + c["dur"] for c in calls) - min(c["ts"] for c in calls)) / 1000
     assert 2 < len(calls) <= span_ms / 2 + 2
+    assert span_ms <= 500.01
     assert saved in [path.read_bytes() for path in tmp_path.glob("*.gz") if str(path) != first]
     assert "request" in mip("analyze", first).stdout
 

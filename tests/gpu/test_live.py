@@ -1,0 +1,40 @@
+"""Sampling and captures, on the stand-in driver."""
+
+import contextlib
+import gzip
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import mip
+from recorder import environment, reports_in
+from stand_in import linked
+
+
+@contextlib.contextmanager
+def running(folder, **settings):
+    variables, pipe = environment(folder, "step", **settings), subprocess.PIPE
+    with subprocess.Popen([linked("synced.c")], env=variables, stdin=pipe, stdout=pipe) as program:
+        assert program.stdout.readline() == b"warm\n"
+        yield program.pid
+        program.communicate()
+
+
+def test_a_sync_shows_who_called_it(tmp_path):
+    with running(tmp_path, sample=250):
+        pass
+    if any("may not read" in note for note in reports_in(tmp_path)[0]["notes"]):
+        pytest.skip("this host forbids reading the program's memory")
+    rows = json.loads(mip("report", "--table", "callers", "--json", cwd=tmp_path).stdout)["callers"]
+    callers = [row["callers"] for row in rows if row["stage"] == "step/cuStreamSynchronize"]
+    assert callers[0] == "read_logits ← step ← main"
+
+
+def test_a_capture_keeps_to_its_seconds_despite_its_margins(tmp_path):
+    with running(tmp_path) as pid:
+        path = Path(mip("ctl", pid, "capture", 0.5).stdout.strip())
+    events = [e for e in json.loads(gzip.decompress(path.read_bytes()))["traceEvents"] if e["ph"] == "X"]
+    steps = [event for event in events if event["name"] == "step"]
+    assert 300_000 < max(e["ts"] + e["dur"] for e in steps) - min(e["ts"] for e in steps) <= 500_010
+    assert sum(e["name"] == "cuLaunchKernel" for e in events) == pytest.approx(len(steps), abs=2)
