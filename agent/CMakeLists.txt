@@ -31,13 +31,16 @@ set_property(SOURCE base/string.c APPEND PROPERTY COMPILE_OPTIONS -ffreestanding
 target_link_options(libmip PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,-Bsymbolic,--as-needed)
-target_link_libraries(libmip PRIVATE ${CMAKE_DL_LIBS} pthread)
+include(${PROJECT_SOURCE_DIR}/cmake/old_glibc.cmake)
+link_as_on_old_glibc(libmip)
 
 install(TARGETS libmip)
 install(FILES ${PROJECT_SOURCE_DIR}/include/mip.h TYPE INCLUDE)
-# The loader finds a bare `libmip.so` through its cache.
-install(CODE [[
-  if(NOT DEFINED ENV{DESTDIR})
-    execute_process(COMMAND /sbin/ldconfig ERROR_QUIET)
-  endif()
-]])
+if(NOT SKBUILD)
+  # The loader finds a bare `libmip.so` through its cache.
+  install(CODE [[
+    if(NOT DEFINED ENV{DESTDIR})
+      execute_process(COMMAND /sbin/ldconfig ERROR_QUIET)
+    endif()
+  ]])
+endif()

@@ -20,6 +20,7 @@ command -v micromamba >/dev/null || {
 }
 "$cache/venv/bin/pip" install --quiet -r tests/real/requirements.txt
 conda llama 'llama.cpp=9222=cpu*'
+conda glibc-2.28 sysroot_linux-64=2.28
 conda onnxruntime python=3.11 'onnxruntime=*=*cpu' numpy
 for version in 3.10 3.11 3.12 3.14; do
     conda "python$version" "python=$version" pip

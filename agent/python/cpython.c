@@ -33,7 +33,10 @@ const char *cpython_load(void *library)
     static char problem[160];
     const char *(*get_version)(void) = dlsym(library, "Py_GetVersion");
     const char *version = get_version();
-    py.minor = strncmp(version, "3.", 2) == 0 ? (int)strtol(version + 2, NULL, 10) : 0;
+    /* Not strtol, for which a build on glibc 2.38 would require that version. */
+    py.minor = 0;
+    for (int i = 2; strncmp(version, "3.", 2) == 0 && version[i] >= '0' && version[i] <= '9'; i++)
+        py.minor = 10 * py.minor + version[i] - '0';
     if (py.minor < OLDEST_PYTHON || py.minor > NEWEST_PYTHON) {
         snprintf(problem, sizeof problem, "this is Python %.*s, and mip knows CPython 3.%d to 3.%d",
                  (int)strcspn(version, " "), version, OLDEST_PYTHON, NEWEST_PYTHON);

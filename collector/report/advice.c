@@ -30,6 +30,10 @@ static void nothing_recorded(Report *report)
 {
     if (report->stages->len)
         return;
+    if (report->is_marked_by_hand) {
+        advise(report, "Nothing was recorded: put `with profiler.stage(label):` around each step.");
+        return;
+    }
     unsigned hooked = 0;
     for (unsigned i = 0; i < report->hooks->len; i++)
         hooked += g_array_index(report->hooks, Hook, i).status == HOOK_HOOKED;
@@ -55,9 +59,11 @@ static void slowest_step(Report *report)
             ? g_strdup_printf(
                   "It slept for %s of that: find what it waits for, such as input, a lock or a device.",
                   TIME(asleep))
-            : g_strdup(report_section(report, "samples")
-                           ? "Make it faster first; the samples show what is inside it."
-                           : "Make it faster first; to see inside it, run with MIP_SAMPLE=99.");
+            : g_strdup_printf("Make it faster first; %s.", report->is_marked_by_hand
+                                                               ? "to see inside it, mark stages within it"
+                                                           : report_section(report, "samples")
+                                                               ? "the samples show what is inside it"
+                                                               : "to see inside it, run with MIP_SAMPLE=99");
     advise(report, "%s is the slowest step, with %s of self time in %s call%s (%s of the run). %s",
            report_stage_name(report, stage), TIME(own), CALLS(stage->calls), of_run(report, own).text,
            remedy);
@@ -114,8 +120,9 @@ static void spread(Report *report, const Stage *stage)
         advise(
             report,
             "%s has a cold start: its first call took %s, against a median of %s and a p95 of %s. Warm it up "
-            "before serving, and leave that out of the profile with MIP_WARMUP.",
-            name, TIME(stage->first_ms), TIME(stage->median_ms), TIME(stage->p95_ms));
+            "before serving, and leave that out of the profile with %s.",
+            name, TIME(stage->first_ms), TIME(stage->median_ms), TIME(stage->p95_ms),
+            report->is_marked_by_hand ? "warmup= or reset()" : "MIP_WARMUP");
     else
         advise(report,
                "%s is uneven: its p95 is %s against a median of %s, over %s call%s. Look for inputs of "

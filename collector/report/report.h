@@ -90,6 +90,7 @@ typedef struct {
     char *name;
     uint64_t repeats, warmup, threads, dropped_calls;
     double overhead_ms_per_stage;
+    bool is_marked_by_hand; /* with the Python package, where advice about MIP_ variables does not apply */
     ProcessInfo process;
     GArray *processes; /* ProcessInfo; empty unless merged */
     GArray *stages;    /* Stage, in tree order */

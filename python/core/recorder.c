@@ -1,0 +1,150 @@
+#include "recorder.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "record/clock.h"
+
+/* The tree reads labels from a store. This one has names alone, in pages that are touched as they fill. */
+static Store *labels(void)
+{
+    static _Alignas(Header) char memory[POOL_OFFSET];
+    static Store store;
+    if (!store.recording) {
+        store.recording = (Header *)memory;
+        store.names_reserved = store.recording->names_reserved = SITE_LIMIT;
+        store.recording->names_used = SITE_FIRST;
+        recorder_add_label("(further labels)");
+    }
+    return &store;
+}
+
+uint32_t recorder_add_label(const char *label)
+{
+    Header *header = labels()->recording;
+    uint32_t length = (uint32_t)strnlen(label, NAME_MAX_LENGTH), site = name_allocate(header, length);
+    if (site == SITE_NONE)
+        return SITE_FIRST;
+    Name *name = name_at(header, site);
+    *name = (Name){NAME_MARK, (uint16_t)length};
+    memcpy(name->text, label, length);
+    return site;
+}
+
+void recorder_init(Recorder *recorder)
+{
+    *recorder = (Recorder){.lanes = g_hash_table_new(NULL, NULL),
+                           .idle = g_ptr_array_new(),
+                           .tids = g_hash_table_new(NULL, NULL),
+                           .started = clock_monotonic_ns()};
+    replay_init(&recorder->replay, labels());
+}
+
+void recorder_clear(Recorder *recorder)
+{
+    replay_clear(&recorder->replay);
+    g_hash_table_unref(recorder->lanes);
+    g_ptr_array_unref(recorder->idle);
+    g_hash_table_unref(recorder->tids);
+}
+
+void recorder_reset(Recorder *recorder)
+{
+    Frames *frames = &recorder->replay.frames;
+    if (!frames->open_count) {
+        recorder_clear(recorder);
+        recorder_init(recorder);
+        return;
+    }
+    recorder->started = frames->now = clock_monotonic_ns();
+    frames_reset(frames);
+    g_hash_table_remove_all(recorder->tids);
+    g_hash_table_add(recorder->tids, GINT_TO_POINTER(recorder->current->tid));
+}
+
+/* A server makes a task for each request, so a lane that has nothing open gives its Thread up. */
+static void switch_lane(Recorder *recorder, Lane lane)
+{
+    if (recorder->current && !recorder->current->top) {
+        g_hash_table_remove(recorder->lanes, GSIZE_TO_POINTER(recorder->lane));
+        g_ptr_array_add(recorder->idle, recorder->current);
+    }
+    Thread *thread = g_hash_table_lookup(recorder->lanes, GSIZE_TO_POINTER(lane));
+    if (!thread) {
+        /* The frames know it by a number that is no thread's; the report shows the real one. */
+        thread = recorder->idle->len
+                     ? g_ptr_array_steal_index(recorder->idle, recorder->idle->len - 1)
+                     : frames_thread(&recorder->replay.frames, -1 - (int)g_hash_table_size(recorder->lanes));
+        thread->tid = (int)syscall(SYS_gettid);
+        g_hash_table_add(recorder->tids, GINT_TO_POINTER(thread->tid));
+        g_hash_table_insert(recorder->lanes, GSIZE_TO_POINTER(lane), thread);
+    }
+    recorder->lane = lane;
+    recorder->current = thread;
+}
+
+void recorder_begin(Recorder *recorder, Lane lane, uint64_t word, bool is_ignored)
+{
+    if (lane != recorder->lane)
+        switch_lane(recorder, lane);
+    recorder->replay.is_paused = is_ignored;
+    replay_event(&recorder->replay, recorder->current, clock_monotonic_ns(), EVENT_BEGIN, word);
+}
+
+static Frame *find_open(const Thread *thread, uint64_t word)
+{
+    Frame *frame = thread ? thread->top : NULL;
+    while (frame && frame->word != word)
+        frame = frame->below;
+    return frame;
+}
+
+/* A generator may open a stage in one lane and close it in another. */
+static Frame *switch_to_open(Recorder *recorder, Lane lane, uint64_t word)
+{
+    Frame *frame = find_open(g_hash_table_lookup(recorder->lanes, GSIZE_TO_POINTER(lane)), word);
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, recorder->lanes);
+    for (void *other, *thread; !frame && g_hash_table_iter_next(&all, &other, &thread);) {
+        lane = GPOINTER_TO_SIZE(other);
+        frame = find_open(thread, word);
+    }
+    if (frame && lane != recorder->lane)
+        switch_lane(recorder, lane);
+    return frame;
+}
+
+void recorder_end(Recorder *recorder, Lane lane, uint64_t word, bool has_failed)
+{
+    uint64_t now = clock_monotonic_ns();
+    Frame *frame = lane == recorder->lane ? find_open(recorder->current, word) : NULL;
+    if (!frame && !(frame = switch_to_open(recorder, lane, word)))
+        return;
+    frame->has_failed |= has_failed;
+    replay_event(&recorder->replay, recorder->current, now, EVENT_END, word);
+}
+
+void recorder_fill_report(Recorder *recorder, Report *report)
+{
+    Frames *frames = &recorder->replay.frames;
+    uint64_t now = clock_monotonic_ns(), overflowed;
+    report->process = (ProcessInfo){.pid = getpid(),
+                                    .ppid = getppid(),
+                                    .rank = -1,
+                                    .program = g_strdup(program_invocation_short_name),
+                                    .host = g_strdup(g_get_host_name()),
+                                    .ended = g_strdup("running"),
+                                    .wall_ms = ns_to_ms(now - recorder->started)};
+    frames_fill_report(frames, report, now);
+    slowest_fill_report(&frames->tree, report, recorder->started);
+    report->threads = MAX(g_hash_table_size(recorder->tids), 1);
+    g_hash_table_unref(tree_count_sites(&frames->tree, &overflowed));
+    report->dropped_calls = overflowed + recorder->replay.too_deep;
+    if (report->dropped_calls)
+        report_add_limit(report, "stage_paths",
+                         "There were more than 50,000 stage paths, or paths more than 200 deep; calls on the "
+                         "rest were dropped. Keep request numbers and the like out of labels.",
+                         report->dropped_calls);
+}

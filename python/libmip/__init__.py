@@ -1,0 +1,7 @@
+"""Mark the stages of an inference pipeline by hand, and find the slow one."""
+
+from ._core import VERSION as __version__
+from .profiler import Profiler, profile_pipeline
+from .report import ProfileReport, Stage, load_report
+
+__all__ = ["ProfileReport", "Profiler", "Stage", "__version__", "load_report", "profile_pipeline"]

@@ -1,0 +1,109 @@
+"""A report as Python objects. The figures, the advice and the text all come from the C core."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from . import _core
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """One place in the stage tree. docs/report-format.md defines each figure."""
+
+    label: str
+    path: str
+    parent: str | None
+    depth: int
+    calls: int
+    errors: int
+    unfinished: int
+    total_ms: float
+    self_ms: float
+    mean_ms: float
+    median_ms: float
+    p95_ms: float
+    p99_ms: float
+    min_ms: float
+    max_ms: float
+    first_ms: float
+    elapsed_ms: float
+    share: float
+    pct_of_total: float
+    self_pct_of_total: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+_STAGE_FIELDS = [field.name for field in dataclasses.fields(Stage)]
+
+
+class ProfileReport:
+    """What `Profiler.report()` and `load_report()` return."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        data = self.to_dict()
+        self.name: str = data["name"]
+        self.stages: list[Stage] = [Stage(*(row[key] for key in _STAGE_FIELDS)) for row in data["stages"]]
+        # A label with a slash in it can give two stages one path.
+        self.bottleneck: Stage | None = max(
+            (stage for stage in self.stages if stage.path == data["bottleneck"]),
+            key=lambda stage: stage.self_ms,
+            default=None,
+        )
+        self.total_ms: float = float(data["total_ms"])
+        self.suggestions: list[str] = data["suggestions"]
+        self.repeats: int = data["repeats"]
+        self.warmup: int = data["warmup"]
+        self.threads: int = data["threads"]
+        self.stage_calls: int = data["stage_calls"]
+        self.overhead_ms_per_stage: float = data["overhead_ms_per_stage"]
+        self.overhead_total_ms: float = data["overhead_total_ms"]
+
+    def find(self, label: str) -> Stage | None:
+        """The first stage with that label or path."""
+        return next((stage for stage in self.stages if label in (stage.label, stage.path)), None)
+
+    def tree(self) -> str:
+        """What `mip report --tree` prints."""
+        return _core.render(self._text, True).rstrip("\n")
+
+    def summary(self) -> str:
+        """What `mip report` prints."""
+        return _core.render(self._text, False).rstrip("\n")
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = json.loads(self._text)
+        return data
+
+    def to_json(self, *, indent: int | None = 2) -> str:
+        return json.dumps(self.to_dict(), indent=indent, ensure_ascii=False)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes a file that `load_report()` and every `mip` command read."""
+        target = Path(path)
+        target.write_text(self._text, encoding="utf-8")
+        return target
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each stage."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_frame() needs pandas: pip install pandas") from error
+        return pandas.DataFrame([stage.to_dict() for stage in self.stages], columns=_STAGE_FIELDS)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<ProfileReport {self.name!r}: {len(self.stages)} stages, {self.total_ms:.3f} ms>"
+
+
+def load_report(path: str | os.PathLike[str]) -> ProfileReport:
+    """Reads what `save()` or a preloaded libmip.so wrote. A ValueError says why it cannot."""
+    return ProfileReport(_core.load(os.fsencode(path)))
