@@ -18,7 +18,7 @@ enum {
     SHORTEST_TICK_NS = MS / 2,
     TICKS_TO_FILL_POOL = 32,
     FASTEST_EVENT_NS = 10, /* a burst may start at any moment, and a small pool is soon full */
-    FIRST_PROCESS_DEADLINE_NS = 2000 * MS,
+    START_DEADLINE_NS = 2000 * MS,
     EXEC_SETTLES_NS = 200 * MS,
 };
 
@@ -36,6 +36,7 @@ typedef struct {
     GHashTable *by_serial;
     Watch root;
     bool has_root, root_has_ended, can_sample, is_followed;
+    uint64_t expects_until; /* a program that is being started holds no lock until the library has loaded */
     double floor_ms;
 } Collector;
 
@@ -221,12 +222,15 @@ static bool tree_has_ended(Collector *collector)
             check_life(collector, process);
         all_ended &= process->ended || !process->watch.pid || !process->setup || !process->setup->welcome;
     }
-    return all_ended && store_is_deserted(collector->store);
+    return all_ended && collector->clock.ns >= collector->expects_until &&
+           store_is_deserted(collector->store);
 }
 
 static void conclude(Collector *collector, const Setup *setup, Ticket ticket)
 {
     collector->root_has_ended = true;
+    if (collector->can_sample && watch_has_child_on_its_way(&collector->root, collector->store->folder))
+        collector->expects_until = collector->clock.ns + START_DEADLINE_NS;
     /* When PID 1 exits, the kernel kills all the rest at once, the collector included. */
     bool has_ended = tree_has_ended(collector), ends_now = has_ended || collector->root.pid == 1;
     for (unsigned i = 0; !has_ended && i < collector->processes->len; i++) {
@@ -347,7 +351,7 @@ static bool has_work(Collector *collector, uint64_t started)
     if (!collector->has_root) {
         bool is_expected = collector->is_followed
                                ? poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0
-                               : collector->clock.ns < started + FIRST_PROCESS_DEADLINE_NS;
+                               : collector->clock.ns < started + START_DEADLINE_NS;
         return is_expected || !store_is_deserted(collector->store);
     }
     for (unsigned i = 0; i < collector->processes->len; i++) {
@@ -357,8 +361,8 @@ static bool has_work(Collector *collector, uint64_t started)
     }
     /* A root that is between two programs holds no lock. */
     bool root_may_return = !collector->root_has_ended && g_hash_table_size(collector->setups.by_welcome);
-    return root_may_return || !store_is_deserted(collector->store) ||
-           collector->store->recording->arrivals != NO_CHUNK;
+    return root_may_return || collector->clock.ns < collector->expects_until ||
+           !store_is_deserted(collector->store) || collector->store->recording->arrivals != NO_CHUNK;
 }
 
 static void finish(Collector *collector)

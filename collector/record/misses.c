@@ -73,8 +73,9 @@ void misses_add(Misses *misses, const Report *report)
     }
 }
 
-void misses_say(const Misses *misses, bool tree_has_ended, GString *lines)
+void misses_say(const Misses *misses, Certainty certainty, GString *lines)
 {
+    const char *so_far = certainty == MISSES_SO_FAR ? "so far, " : "";
     for (unsigned i = 0; i < misses->in_order->len; i++) {
         const Tally *tally = misses->in_order->pdata[i];
         unsigned refused = g_hash_table_size(tally->refused);
@@ -85,12 +86,12 @@ void misses_say(const Misses *misses, bool tree_has_ended, GString *lines)
             say(lines, "%s", tally->first_refusal);
         else if (refused)
             say(lines, "%s: %s", tally->pattern, tally->first_refusal);
-        if (!tree_has_ended || tally->was_called)
+        if (certainty == MISSES_UNKNOWN || tally->was_called)
             continue;
         if (tally->was_hooked && !tally->is_preset)
-            say(lines, "%s was hooked but never called%s%s", tally->pattern, tally->caveat ? "; " : "",
-                tally->caveat ? tally->caveat : "");
+            say(lines, "%s%s was hooked but never called%s%s", so_far, tally->pattern,
+                tally->caveat ? "; " : "", tally->caveat ? tally->caveat : "");
         else if (!tally->was_hooked && !refused && tally->unmatched_reason)
-            say(lines, "%s is unmatched: %s", tally->pattern, tally->unmatched_reason);
+            say(lines, "%s%s is unmatched: %s", so_far, tally->pattern, tally->unmatched_reason);
     }
 }

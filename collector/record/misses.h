@@ -14,6 +14,8 @@ void misses_clear(Misses *misses);
 /* Takes in a report's hook rows. The same process may come again. */
 void misses_add(Misses *misses, const Report *report);
 
-/* A line for each pattern with a refusal; and, once `tree_has_ended`, for each that matched nothing or
+typedef enum { MISSES_UNKNOWN, MISSES_SO_FAR, MISSES_FINAL } Certainty;
+
+/* A line for each pattern with a refusal; and, unless that is unknown, for each that matched nothing or
  * was never called. */
-void misses_say(const Misses *misses, bool tree_has_ended, GString *lines);
+void misses_say(const Misses *misses, Certainty certainty, GString *lines);

@@ -191,11 +191,17 @@ static void conclude(Publisher *publisher, Job *job)
     g_autoptr(GString) lines = g_string_new(NULL);
     if (job->ticket.block && !job->setup->settings->quiet) {
         say_reports(publisher, lines);
-        if (job->tree_has_ended)
+        /* A launcher that leaves before anything is recorded cannot tell what will match. */
+        bool can_tell = job->tree_has_ended || publisher->published->len;
+        if (can_tell)
             find_unmatched(publisher);
-        else
+        if (!job->tree_has_ended)
             say(lines, "other processes are still running; their reports go to %s", job->setup->output);
-        misses_say(&publisher->misses, job->tree_has_ended, lines);
+        misses_say(&publisher->misses,
+                   !can_tell             ? MISSES_UNKNOWN
+                   : job->tree_has_ended ? MISSES_FINAL
+                                         : MISSES_SO_FAR,
+                   lines);
     }
     ticket_answer(&job->ticket, 0, lines->str);
 }

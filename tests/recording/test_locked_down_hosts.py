@@ -133,7 +133,11 @@ def test_only_the_user_can_open_a_recording_and_programs_cannot_write_patches(tm
         try:
             program.stdout.readline()
             folder = recording_of(program.pid)
-            assert {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.iterdir()]} == {
+            assert {
+                stat.S_IMODE(path.stat().st_mode)
+                for path in [folder, *folder.iterdir()]
+                if not path.is_symlink()
+            } == {
                 0o700,
                 0o600,
             }

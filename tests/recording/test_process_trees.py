@@ -106,3 +106,18 @@ def test_processes_that_share_a_file_name_do_not_overwrite_each_other(tmp_path):
     for _ in range(2):
         record(tmp_path, [build("processes.c"), "children"], STAGES, output="mip-0.json")
     assert len(reports_in(tmp_path)) == 12
+
+
+@pytest.mark.parametrize("launcher", ["shell", "python"])
+def test_a_launcher_that_leaves_while_its_server_starts_claims_no_miss(tmp_path, launcher):
+    program = build("processes.c")
+    spawn = f"import os; os.posix_spawn('{program}', ['p', 'child', '3'], os.environ); os._exit(0)"
+    command = ["sh", "-c", f"{program} child 3 &"] if launcher == "shell" else [sys.executable, "-c", spawn]
+    for run in range(1, 6):
+        assert "child_work" not in record(tmp_path, command, "child_work").stderr
+        assert [report.calls for report in ended_reports(tmp_path, run)] == [{"child_work": 3}] * run
+
+
+def test_a_miss_is_named_although_a_helper_outlives_the_program(tmp_path):
+    script = f"sleep 1 >/dev/null 2>&1 & exec {build('processes.c')} child 3"
+    assert "so far, typo is unmatched" in record(tmp_path, ["sh", "-c", script], "child_work,typo").stderr
