@@ -70,6 +70,7 @@ static void start(void)
          setting += strlen(setting) + 1)
         environment_set(strdup(setting));
     ring_setup();
+    cuda_setup();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     on_exit(on_normal_exit, NULL);
     if (this_process.block->is_root && !session.welcome->is_quiet)

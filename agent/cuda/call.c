@@ -1,26 +1,25 @@
 #include "cuda/call.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "cuda/capture.h"
+#include "cuda/cupti.h"
 #include "cuda/kernel_names.h"
 #include "cuda/lookup.h"
 #include "cuda/records.h"
+#include "cuda/sampler.h"
+#include "cuda/timing.h"
 #include "ring/names.h"
 #include "ring/ring.h"
+#include "session/session.h"
 
 enum { REGISTER_ARGUMENTS = 6 };
 
-/* Set inside a wrapper too: one of the driver's functions may be built on another. */
+/* What a thread asks of the driver from inside a wrapper is not the program's: one of the driver's functions
+ * may be built on another. */
 static __thread bool is_inside;
 static _Atomic uint32_t call_count;
-
-bool call_set_own(bool is_own)
-{
-    bool before = is_inside;
-    is_inside = is_own;
-    return before;
-}
 
 int call_real(const Call *call)
 {
@@ -42,6 +41,7 @@ static void begin_record(Call *call)
 {
     if (!call->binding->label)
         name_binding(call->binding);
+    sampler_note_place();
     GpuCall *record = &call->record;
     record->id = ++call_count;
     record->symbol = call->binding->symbol;
@@ -62,17 +62,59 @@ static int call_as_stage(const Call *call)
     return result;
 }
 
+static void read_last_times(void)
+{
+    bool was_inside = is_inside;
+    is_inside = true;
+    timing_collect();
+    cupti_flush();
+    is_inside = was_inside;
+}
+
+/* Registered at the first launch, so that it runs before the handlers that shut CUDA down. */
+static void prepare_for_exit(void)
+{
+    static _Atomic bool is_prepared;
+    if (!is_prepared && !atomic_exchange(&is_prepared, true))
+        atexit(read_last_times);
+}
+
 static int call_and_record(Call *call)
 {
+    GpuCall *record = &call->record;
     begin_record(call);
-    int result = call->function->role < ACTION_RECORD_EVENT ? call_as_stage(call) : call_real(call);
+    bool is_exact = cupti_update((Handle)record->context), is_work = record->action <= ACTION_MEMSET;
+    Pair *pair =
+        is_work ? timing_begin(call, session.welcome->cuda >= CUDA_EVENTS && !is_exact && !capture_is_open())
+                : NULL;
+    int result = record->action < ACTION_RECORD_EVENT ? call_as_stage(call) : call_real(call);
+    if (is_work) {
+        timing_end(call, pair, !result);
+        prepare_for_exit();
+    }
     if (result)
-        call->record.flags |= CALL_FAILED;
-    else if (!(call->record.flags & CALL_CAPTURED))
+        record->flags |= CALL_FAILED;
+    else if (!(record->flags & CALL_CAPTURED))
         arguments_read_after(call);
+    cupti_correlate(call);
     if (!lane_is_dropping(thread_self()->lanes))
-        record_write(GPU_CALL, &call->record);
+        record_write(GPU_CALL, record);
+    timing_publish(pair);
+
+    bool is_sync = record->action >= ACTION_SYNC_STREAM && record->action <= ACTION_SYNC_EVENT;
+    if (!result && (is_sync || record->flags & CALL_BLOCKS))
+        timing_collect();
+    if (!result && is_sync)
+        cupti_after_sync(call);
     return result;
+}
+
+/* CUPTI must be there before a graph is built, if it is to be there at all. */
+static void before_graph(Call *call)
+{
+    arguments_read_before(call);
+    cupti_update((Handle)call->record.context);
+    cupti_note_graph();
 }
 
 static int dispatch(Call *call)
@@ -82,21 +124,34 @@ static int dispatch(Call *call)
     case ROLE_RESOLVE:
         return lookup_resolve(call);
     case ROLE_NAME_KERNEL:
-        if (!(result = call_real(call)))
+        result = call_real(call);
+        if (!result)
             kernel_names_learn(call);
         return result;
     case ROLE_BEGIN_CAPTURE:
+        before_graph(call);
         return capture_begin(call);
     case ROLE_END_CAPTURE:
         arguments_read_before(call);
         return capture_end(call);
+    case ROLE_INSTANTIATE:
+        before_graph(call);
+        return call_real(call);
     case ROLE_UNLOAD:
     case ROLE_END_CONTEXT:
-        result = call_real(call);
+        result = call->function->role == ROLE_UNLOAD ? call_real(call) : timing_end_context(call);
         kernel_names_expire();
         return result;
+    case ROLE_CLAIM_CUPTI:
+        cupti_step_aside();
+        return call_real(call);
+    case ROLE_LEAVE_CUPTI:
+        cupti_step_aside();
+        result = call_real(call);
+        cupti_note_vacated();
+        return result;
     default:
-        return call->function->role < ACTIONS ? call_and_record(call) : call_real(call);
+        return call_and_record(call);
     }
 }
 
@@ -111,6 +166,7 @@ int cuda_enter(unsigned index, const uintptr_t *registers, const uintptr_t *stac
     if (is_inside)
         return call_real(&call);
     is_inside = true;
+    cupti_note_thread();
     int result = dispatch(&call);
     is_inside = false;
     return result;

@@ -17,10 +17,6 @@ int call_real(const Call *call);
 /* The argument with this letter in the function's row; or `otherwise`. */
 uintptr_t call_argument(const Call *call, char letter, uintptr_t otherwise);
 
-/* From now on, or until `false`, what this thread asks of the driver is not the program's.
- * Returns the setting before. */
-bool call_set_own(bool is_own);
-
 /* Fill in the record: what is needed before the call, and what may be read once it has succeeded. */
 void arguments_read_before(Call *call);
 void arguments_read_after(Call *call);

@@ -10,7 +10,7 @@ static __thread int mode_before;
 bool quiet_enter(void)
 {
     users++;
-    if (suspensions || !driver()->exchange_capture_mode) {
+    if (suspensions || !driver()->can_time) {
         users--;
         return false;
     }
@@ -32,7 +32,7 @@ void quiet_suspend(void)
 {
     suspensions++;
     uint64_t deadline = session_monotonic_ns() + PATIENCE_NS;
-    while (users && driver()->exchange_capture_mode && session_monotonic_ns() < deadline)
+    while (users && driver()->can_time && session_monotonic_ns() < deadline)
         sys(sched_yield, 0);
 }
 

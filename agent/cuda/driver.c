@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "cuda/lookup.h"
+#include "cuda/nvtx.h"
 #include "cuda/records.h"
 #include "session/session.h"
 
@@ -17,7 +18,13 @@ static void load(void)
     library = library ? library : dlopen("libcuda.so", RTLD_NOLOAD | RTLD_LAZY);
 #define LOOK_UP(name, symbol, ...) real.name = library ? lookup_unwrapped(library, #symbol) : NULL;
     DRIVER_CALLS(LOOK_UP)
-    if (!library)
+    real.can_time = real.current_device && real.push_context && real.pop_context && real.version &&
+                    real.stream_context && real.is_capturing && real.exchange_capture_mode &&
+                    real.create_event && real.destroy_event && real.record_event && real.query_event &&
+                    real.elapsed_ms;
+    if (nvtx_is_taken())
+        record_notice(NOTICE_NVTX_TAKEN, 0);
+    if (!real.can_time && session.welcome->cuda != CUDA_API)
         record_notice(NOTICE_NO_DRIVER, 0);
     dlerror();
     session_block();

@@ -50,7 +50,7 @@ typedef struct {
     unsigned order, flags;
 } BatchCopy3D;
 
-/* The name here, the driver's symbol, and the parameters. An older driver may lack the optional ones. */
+/* The name here, the driver's symbol, and the parameters. */
 /* clang-format off */
 #define DRIVER_CALLS(X) \
     X(current_context, cuCtxGetCurrent, Handle *) \
@@ -76,6 +76,7 @@ typedef struct {
 /* Any of these may be NULL. */
 typedef struct {
     DRIVER_CALLS(DECLARE_CALL)
+    bool can_time; /* it has all but those that name kernels */
 } Driver;
 
 /* The real functions, of the driver that the program has loaded. They are all NULL in a child that was

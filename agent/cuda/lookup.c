@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cuda/cuda.h"
+#include "cuda/nvtx.h"
 #include "cuda/records.h"
 #include "session/session.h"
 
@@ -77,12 +78,14 @@ static void *wrapping_dlsym(void *handle, const char *name)
     return is_drivers ? real : binding_wrap(function, is_per_thread, real, false, METHOD_DLSYM);
 }
 
-void *cuda_route_dlsym(const char *name, void *real_dlsym)
+void *cuda_route_dlsym(const void *handle, const char *name, void *real_dlsym)
 {
     bool is_per_thread;
-    return session.welcome->cuda != CUDA_OFF && function_by_symbol(name, &is_per_thread)
-               ? (void *)wrapping_dlsym
-               : real_dlsym;
+    if (session.welcome->cuda == CUDA_OFF || !name)
+        return real_dlsym;
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && strcmp(name, NVTX_ENTRY) == 0)
+        return nvtx_dlsym;
+    return function_by_symbol(name, &is_per_thread) ? (void *)wrapping_dlsym : real_dlsym;
 }
 
 void *lookup_lazy(const Binding *binding)

@@ -49,7 +49,7 @@ static void *before_dlsym(const uintptr_t *arguments, void *real)
         modules_update(true);
         cuda_notice_modules();
     }
-    return cuda_route_dlsym((const char *)arguments[1], real);
+    return cuda_route_dlsym(handle, (const char *)arguments[1], real);
 }
 
 static uintptr_t saved_stack_pointer(const uintptr_t *jump_buffer)

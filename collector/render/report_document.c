@@ -14,8 +14,15 @@ static void bottleneck(Document *document, const Report *report)
         return;
     }
     const Stage *stage = report_stage(report, (unsigned)report->bottleneck);
-    document_verdict(document, "Bottleneck: %s, with %s of self time out of %s recorded.", stage->path,
-                     units_time(stage_own_ms(stage)).text, units_time(report->total_ms).text);
+    if (stage->awaited_ms > 0)
+        document_verdict(
+            document,
+            "Bottleneck: %s, with %s of waiting for its GPU work and %s of self time, out of %s recorded.",
+            stage->path, units_time(stage->awaited_ms).text,
+            units_time(stage_own_ms(stage) - stage->awaited_ms).text, units_time(report->total_ms).text);
+    else
+        document_verdict(document, "Bottleneck: %s, with %s of self time out of %s recorded.", stage->path,
+                         units_time(stage_own_ms(stage)).text, units_time(report->total_ms).text);
 }
 
 static void section_verdict(Document *document, const Report *report, G_GNUC_UNUSED unsigned show)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "report/advice_gpu.h"
 #include "report/compile_advice.h"
 #include "report/spread.h"
 #include "report/stage_kind.h"
@@ -54,8 +55,17 @@ static void slowest_step(Report *report)
         return;
     const Stage *stage = report_stage(report, (unsigned)report->bottleneck);
     double own = stage_own_ms(stage), asleep = stage->waiting_ms - stage->blocked_ms;
+    if (stage_is_awaited(stage)) {
+        advise(report,
+               "%s is the slowest step: syncs waited %s for the work that it put on the GPU in %s call%s (%s "
+               "of the run). Make its kernels faster, or give the host other work meanwhile.",
+               report_stage_name(report, stage), TIME(stage->awaited_ms), CALLS(stage->calls),
+               of_run(report, stage->awaited_ms).text);
+        return;
+    }
     g_autofree char *remedy =
-        asleep > own / 2
+        stage_is_driver_call(report, stage) ? g_strdup("It is a call to the CUDA driver: make fewer of them.")
+        : asleep > own / 2
             ? g_strdup_printf(
                   "It slept for %s of that: find what it waits for, such as input, a lock or a device.",
                   TIME(asleep))
@@ -202,7 +212,8 @@ static double calls_per_pass(const Report *report, const Stage *stage)
 
 static bool is_many_small_calls(const Report *report, const Stage *stage)
 {
-    return calls_per_pass(report, stage) >= 8 && stage->mean_ms < 5 && stage->pct_of_total >= 10;
+    return calls_per_pass(report, stage) >= 8 && stage->mean_ms < 5 && stage->pct_of_total >= 10 &&
+           !stage_is_driver_call(report, stage);
 }
 
 static void batch_it(Report *report, const Stage *stage)
@@ -294,6 +305,7 @@ static const Rule rules[] = {
     {.whole = nothing_recorded},
     {.whole = slowest_step},
     {.whole = advise_on_compiles},
+    {.whole = advise_on_gpu},
     {.whole = straggler},
     {.whole = preparing_dominates},
     {.picks = has_tail, .speak = tail},

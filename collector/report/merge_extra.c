@@ -8,23 +8,23 @@
 typedef enum { MERGE_SUM, MERGE_MIN, MERGE_MAX, MERGE_MEAN, MERGE_ROWS } MergeKind;
 
 typedef struct {
-    const char *path;
+    const char *path; /* a glob; the first that matches holds */
     MergeKind kind;
     const char *by; /* the key that names a row ("" keeps all rows apart), or the sum that weighs a mean */
 } Rule;
 
 static const Rule rules[] = {
-    {"cuda.launches", MERGE_SUM, NULL},
-    {"cuda.graph_launches", MERGE_SUM, NULL},
-    {"cuda.syncs", MERGE_SUM, NULL},
-    {"cuda.sync_ms", MERGE_SUM, NULL},
     {"cuda.coverage", MERGE_MEAN, "launches"},
     {"cuda.kernels", MERGE_ROWS, "name"},
-    {"cuda.kernels.launches", MERGE_SUM, NULL},
-    {"cuda.kernels.total_ms", MERGE_SUM, NULL},
-    {"cuda.kernels.mean_ms", MERGE_MEAN, "launches"},
-    {"cuda.kernels.min_ms", MERGE_MIN, NULL},
-    {"cuda.kernels.max_ms", MERGE_MAX, NULL},
+    {"cuda.graphs", MERGE_ROWS, "name"},
+    {"cuda.transfers", MERGE_ROWS, "name"},
+    {"cuda.devices", MERGE_ROWS, "name"},
+    {"cuda.stages", MERGE_ROWS, "path"},
+    {"cuda.*.mean_ms", MERGE_MEAN, "launches"},
+    {"cuda.*peak_bytes", MERGE_MAX, NULL},
+    {"cuda.*.min_ms", MERGE_MIN, NULL},
+    {"cuda.*.max_ms", MERGE_MAX, NULL},
+    {"cuda.*", MERGE_SUM, NULL},
     {"samples.count", MERGE_SUM, NULL},
     {"samples.cpu_ms", MERGE_SUM, NULL},
     {"samples.sampled_cpu_ms", MERGE_SUM, NULL},
@@ -57,7 +57,9 @@ static const Rule rules[] = {
 static const Rule *find_rule(const char *path)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
-        if (strcmp(rules[i].path, path) == 0)
+        if (strchr(rules[i].path, '*')
+                ? *path == *rules[i].path && g_pattern_match_simple(rules[i].path, path)
+                : strcmp(rules[i].path, path) == 0)
             return &rules[i];
     return NULL;
 }

@@ -158,9 +158,9 @@ static double variance_of_rest(const GpuCell *cell, double count)
     double effective = known->weights > 0 ? known->weights * known->weights / known->weights_squared
                                           : n + (double)known->exact;
     /* The spread of a few samples is itself uncertain, and another stage's may not hold here. */
-    double of_one = n >= 2 && known == cell
-                        ? fmax(known->squares - known->sum * known->sum / n, 0) / (n - 1) * (1 + 4 / (n - 1))
-                        : mean * mean / 4;
+    double spread =
+        n >= 2 ? fmax(known->squares - known->sum * known->sum / n, 0) / (n - 1) * (1 + 4 / (n - 1)) : 0;
+    double of_one = n >= 2 && known == cell ? spread : fmax(spread, mean * mean / 4);
     return of_one * (count * count / (known == cell ? effective : 1) + count);
 }
 

@@ -5,8 +5,8 @@
 
 /* A # stands for the notice's number. */
 static const char *const sentences[NOTICES] = {
-    [NOTICE_NO_DRIVER] =
-        "The CUDA driver is not loaded as libcuda.so.1, so its calls are timed on the host alone.",
+    [NOTICE_NO_DRIVER] = "The CUDA driver is not loaded as libcuda.so.1, or lacks events, so its calls are "
+                         "timed on the host alone.",
     [NOTICE_NEWER_FUNCTION] = "The program asked for a CUDA driver function of version #, which has changed "
                               "since those that mip knows; its calls are not recorded.",
     [NOTICE_NOT_REDIRECTED] =

@@ -4,6 +4,8 @@
 
 #include "record/gpu/state.h"
 
+enum { SHORT_KERNEL_NS = 20000 };
+
 /* A key that ends in _ms has its tally in nanoseconds. */
 static const char *const tally_keys[TALLIES] = {
     [TALLY_LAUNCHES] = "launches",
@@ -51,9 +53,10 @@ typedef struct {
     uint64_t samples, exact, timed, launches, unattributed;
 } Sums;
 
+/* A figure that leaves out most of the launches would mislead. */
 static bool is_measured(const Estimate *estimate)
 {
-    return estimate->ns > 0;
+    return estimate->ns > 0 && estimate->unmeasured <= estimate->launches / 2;
 }
 
 static void add_ms(cJSON *object, const char *key, double ns, bool is_known)
@@ -124,7 +127,8 @@ static int heaviest_first(const void *left, const void *right)
 static void add_times(cJSON *row, const Estimate *estimate)
 {
     /* Where the pair's own part is as large as what it measured, only a bound is left. */
-    bool is_too_short = is_measured(estimate) && estimate->ns < 2 * estimate->doubt;
+    bool is_too_short = is_measured(estimate) && estimate->ns < 2 * estimate->doubt &&
+                        estimate->ns < SHORT_KERNEL_NS * (double)estimate->launches;
     bool is_known = is_measured(estimate) && !is_too_short;
     add_count(row, "launches", estimate->launches);
     add_count(row, "timed", estimate->timed);

@@ -1,8 +1,9 @@
 /* A stand-in for libcuda.so.1, with streams, events, graphs, the rules of capture, and a clock.
  *
  * Work takes the time that it is told to, one piece after another in each stream, and a sync sleeps until
- * then. An event adds EVENT_GAP_NS to its stream. A call that the real driver would punish ends the program.
- * -DVERSION=11080 leaves out what came later. */
+ * then. An event adds EVENT_GAP_NS to its stream, and work takes as long to arrive: a pair on an idle stream
+ * reads 6.3 µs too long. A call that the real driver would punish ends the program. -DVERSION=11080 leaves
+ * out what came later. */
 #include "stand_in.h"
 
 #include <dlfcn.h>
@@ -158,6 +159,8 @@ static int submit(CUstream stream, Work work)
         return 0;
     }
     tools.is_idle = false;
+    if (stream->busy_until < now() + EVENT_GAP_NS)
+        stream->busy_until = now() + EVENT_GAP_NS;
     work.start = occupy(stream, work.ns);
     work.device = (unsigned)stream->context->device;
     work.stream = stream->number;

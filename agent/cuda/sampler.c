@@ -1,0 +1,71 @@
+#include "cuda/sampler.h"
+
+#include "base/thread.h"
+
+enum {
+    SLOTS = 1 << 16,
+    PROBE_LIMIT = 16,
+    /* A pair around every launch adds about a quarter to a step that is bound by its launches. */
+    LARGEST_WEIGHT = 64,
+    SAMPLES_PER_E_FOLD = 4,
+    TRIES_FOR_FIRST_SAMPLE = 32,
+    GPU_NS_PER_SAMPLE = 1000000, /* long kernels hide a pair's cost, and matter most */
+};
+
+static Stratum strata[SLOTS], all_the_rest;
+static __thread uint64_t place, random_state;
+
+static uint64_t mix(uint64_t value)
+{
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9ULL;
+    value = (value ^ value >> 27) * 0x94d049bb133111ebULL;
+    return value ^ value >> 31;
+}
+
+/* Only the collector knows the open stage; but the latest event that is not the driver's tells as much. */
+void sampler_note_place(void)
+{
+    const RingChunk *chunk = thread_self()->lanes[0].chunk;
+    uint32_t count = chunk ? chunk->used / (uint32_t)sizeof(Event) : 0;
+    if (!count || count > sizeof chunk->events / sizeof(Event))
+        return;
+    Event last = chunk->events[count - 1];
+    uint64_t kind = last.stamp % (1 << KIND_BITS);
+    if (kind < EVENT_GPU_DATA || kind > EVENT_GPU_RECORD)
+        place = last.word >> KEY_BITS << KIND_BITS | kind;
+}
+
+Stratum *sampler_stratum(const Call *call)
+{
+    uint64_t subject = call->function->role == ACTION_GRAPH
+                           ? call->record.object
+                           : (uintptr_t)call->kernel << 8 | gpu_size_class(call->record.grid);
+    uint64_t key = mix(mix(subject) + place) | 1;
+    for (unsigned probe = 0; probe < PROBE_LIMIT; probe++) {
+        Stratum *stratum = &strata[((key >> 1) + probe) % SLOTS];
+        uint64_t owner = stratum->key;
+        if ((!owner && atomic_compare_exchange_strong(&stratum->key, &owner, key)) || owner == key)
+            return stratum;
+    }
+    return &all_the_rest;
+}
+
+uint16_t sampler_choose(Stratum *stratum, bool is_graph)
+{
+    uint32_t launches = stratum->launches;
+    if (launches < LARGEST_WEIGHT * SAMPLES_PER_E_FOLD)
+        stratum->launches++;
+    uint64_t weight = launches / SAMPLES_PER_E_FOLD, usual_ns = stratum->usual_ns;
+    if (usual_ns && weight > GPU_NS_PER_SAMPLE / usual_ns)
+        weight = GPU_NS_PER_SAMPLE / usual_ns;
+    if (is_graph || weight <= 1 || (!stratum->is_measured && launches < TRIES_FOR_FIRST_SAMPLE))
+        return 1;
+    random_state = (random_state ? random_state : __builtin_ia32_rdtsc()) + 0x9e3779b97f4a7c15ULL;
+    return mix(random_state) % weight ? 0 : (uint16_t)weight;
+}
+
+void sampler_learn(Stratum *stratum, uint64_t ns)
+{
+    stratum->usual_ns = stratum->is_measured ? (7 * stratum->usual_ns + ns) / 8 : ns;
+    stratum->is_measured = true;
+}

@@ -1,0 +1,15 @@
+/* Advice from a report's `cuda` section. */
+#pragma once
+
+#include "report/report.h"
+
+void advise_on_gpu(Report *report);
+
+/* Whether the stage is a call to the CUDA driver, for which the general advice is no help. */
+bool stage_is_driver_call(const Report *report, const Stage *stage);
+
+/* Whether most of the time that a stage is blamed for was spent waiting for its work on the GPU. */
+static inline bool stage_is_awaited(const Stage *stage)
+{
+    return stage->awaited_ms > stage_own_ms(stage) / 2;
+}

@@ -1,0 +1,76 @@
+"""Blame for syncs, the advice, and how GPU figures are shown and merged."""
+
+import json
+
+import pytest
+from harness import mip
+from pytest import approx
+from stand_in import kernels, run
+
+
+@pytest.mark.parametrize("mode", ["events", "cupti"])
+def test_a_sync_is_blamed_on_the_stage_whose_kernels_it_waited_for(tmp_path, mode):
+    report = run(tmp_path, "pipeline", cuda=mode).report
+    assert report["bottleneck"] == "request/decode"
+    sync = report.stage("request/fetch/cuStreamSynchronize")
+    assert (
+        sync["passed_on_ms"]
+        == approx(sync["self_ms"])
+        == approx(sum(s["awaited_ms"] for s in report["stages"]))
+    )
+    assert report.stage("request/decode")["awaited_ms"] > 0.8 * sync["self_ms"]
+    shown = " ".join(mip("report", cwd=tmp_path).stdout.split())
+    assert "Bottleneck: request/decode, with" in shown and "of waiting for its GPU work" in shown
+    assert ("estimated from" in shown and "Too short" in shown) == (mode == "events")
+    assert "GPU-bound" in shown and "gemm (99." in shown
+
+
+@pytest.mark.parametrize("mode", ["events", "cupti"])
+def test_blame_follows_events_streams_and_blocking_copies(tmp_path, mode):
+    report = run(tmp_path, "blame", cuda=mode).report
+    awaited = {stage["label"]: stage["awaited_ms"] for stage in report["stages"]}
+    by_event, by_stream = (
+        report.stage(f"request/wait/cu{kind}Synchronize")["total_ms"] for kind in ("Event", "Stream")
+    )
+    assert awaited["unawaited"] == 0
+    assert awaited["before_event"] == approx(by_event, rel=0.05)
+    assert awaited["after_event"] + awaited["on_the_side"] == approx(by_stream, rel=0.05)
+    assert awaited["on_the_side"] > 3 * awaited["after_event"]
+    assert 60 < awaited["before_copy"] < 125
+    assert report["bottleneck"] == "request/on_the_side"
+
+
+ADVICE = {
+    "tiny_launches": ["launch-bound: 10,000 launches"],
+    "sync_per_item": ["request syncs 20 times in each call"],
+    "memory": ["request copies 200 MiB of pageable", "steady state: 7 times"],
+    "starved": ["while resize spent"],
+    "lazy": ["Lazy loading of 2 modules or kernels"],
+}
+
+
+@pytest.mark.parametrize("scenario", ADVICE)
+def test_each_trouble_gets_its_own_advice_and_no_other(tmp_path, scenario):
+    settings = {"MIPTEST_LAZY_LOAD_MS": 30} if scenario == "lazy" else {}
+    said = " ".join(run(tmp_path, scenario, **settings).report["suggestions"])
+    for phrase in ADVICE[scenario]:
+        assert phrase in said
+    others = {"tiny_launches": "launch-bound", "sync_per_item": "A sync per item", "memory": "pageable"}
+    assert [name for name, phrase in others.items() if phrase in said] in ([scenario], [])
+
+
+def test_merged_reports_add_up(tmp_path):
+    for scenario in "graphs", "memory", "memory", "starved", "starved":
+        recording = run(tmp_path, scenario, cuda="cupti")
+    merged = json.loads(mip("report", "--json", *tmp_path.glob("mip-*.json")).stdout)
+    cuda, gemm = merged["cuda"], kernels(merged)["gemm"]
+    assert (cuda["launches"], cuda["graph_launches"], cuda["copies"], cuda["timing"]) == (40, 40, 80, "cupti")
+    assert cuda["gpu_ms"] == approx(sum(report["cuda"]["gpu_ms"] for report in recording.reports))
+    assert (gemm["launches"], gemm["total_ms"], gemm["mean_ms"], gemm["grid"]) == (
+        80,
+        32,
+        approx(0.4),
+        [8, 1, 1],
+    )
+    assert cuda["peak_bytes"] == 120 << 20
+    assert [row["gpu_ms"] for row in cuda["stages"] if row["path"] == "request/model"] == [20]
