@@ -18,6 +18,7 @@
     X(collect) \
     X(diff) \
     X(analyze) \
+    X(model) \
     X(compile) \
     /* in the order of `mip --help` */
 /* clang-format on */

@@ -125,6 +125,7 @@ static const struct {
     {section_spread, SHOW_SUMMARY, 0},
     {section_slowest, SHOW_SUMMARY, 0},
     {section_cuda, SHOW_SUMMARY, 0},
+    {section_model, SHOW_SUMMARY, 0},
     {section_compile, SHOW_SUMMARY, 0},
     {section_unfinished, SHOW_SUMMARY, 0},
     {section_misses, SHOW_SUMMARY, 0},

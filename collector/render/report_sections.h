@@ -11,6 +11,7 @@ void section_samples(Document *document, const Report *report, unsigned show);
 void section_next_stages(Document *document, const Report *report, unsigned show);
 void section_cuda(Document *document, const Report *report, unsigned show);
 void section_compile(Document *document, const Report *report, unsigned show);
+void section_model(Document *document, const Report *report, unsigned show);
 void section_misses(Document *document, const Report *report, unsigned show);
 void section_hooks(Document *document, const Report *report, unsigned show);
 

@@ -5,6 +5,7 @@
 
 #include "report/advice_gpu.h"
 #include "report/compile_advice.h"
+#include "report/model.h"
 #include "report/spread.h"
 #include "report/stage_kind.h"
 
@@ -308,6 +309,7 @@ static const Rule rules[] = {
     {.whole = advise_on_gpu},
     {.whole = straggler},
     {.whole = preparing_dominates},
+    {.whole = model_advise},
     {.picks = has_tail, .speak = tail},
     {.picks = is_spread, .speak = spread},
     {.picks = is_many_small_calls, .speak = batch_it},

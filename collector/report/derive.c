@@ -1,4 +1,5 @@
 /* The figures that follow from the measured ones. */
+#include "report/model.h"
 #include "report/report.h"
 
 typedef struct {
@@ -85,4 +86,5 @@ void report_derive(Report *report)
     }
     report->overhead_total_ms = report->overhead_ms_per_stage * (double)report->stage_calls;
     g_free(level_ms);
+    model_derive(report);
 }

@@ -14,6 +14,15 @@ typedef struct {
 } Rule;
 
 static const Rule rules[] = {
+    {"model.modules", MERGE_ROWS, "name"},
+    {"model.modules.passes", MERGE_SUM, NULL},
+    {"model.modules.items", MERGE_SUM, NULL},
+    {"model.modules.metered_passes", MERGE_SUM, NULL},
+    {"model.modules.metered_flops", MERGE_SUM, NULL},
+    {"model.shapes", MERGE_ROWS, "name"},
+    {"model.shapes.passes", MERGE_SUM, NULL},
+    {"model.uncounted", MERGE_ROWS, "name"},
+    {"model.uncounted.calls", MERGE_MAX, NULL},
     {"cuda.coverage", MERGE_MEAN, "launches"},
     {"cuda.kernels", MERGE_ROWS, "name"},
     {"cuda.graphs", MERGE_ROWS, "name"},

@@ -1,0 +1,205 @@
+"""One metered pass through a model: what each module holds, takes, gives and computes."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from meter_ops import Watcher, cost, tensors_in
+else:
+    from _libmip_meter_ops import Watcher, cost, tensors_in
+
+MODULE_CALL = torch.nn.Module._call_impl.__code__
+SHAPES_SHOWN = 4
+
+
+def shapes_of(value: object) -> str:
+    shapes = ["nested" if tensor.is_nested else str(list(tensor.shape)) for tensor in tensors_in(value)]
+    more = [f"and {len(shapes) - SHAPES_SHOWN} more"] if len(shapes) > SHAPES_SHOWN else []
+    return " ".join([shape.replace(" ", "") for shape in shapes[:SHAPES_SHOWN]] + more)
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    return torch._C._has_storage(tensor) and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+
+
+def size_of(tensor: torch.Tensor) -> int:
+    return int(tensor.numel() * tensor.element_size())
+
+
+def distinct(tensors: Any) -> dict[object, torch.Tensor]:
+    """Weights are tied by being one object, or one stretch of memory."""
+    return {
+        (is_plain(t) and t.data_ptr() or id(t), t.device, t.numel()): t
+        for t in tensors
+        if not torch.nn.parameter.is_lazy(t)
+    }
+
+
+class Row(NamedTuple):
+    """What the report says of a module; docs/model.md defines each."""
+
+    path: str
+    stage: str | None
+    type: str
+    depth: int
+    params: int
+    trainable: int
+    tied: bool
+    param_bytes: int
+    buffer_bytes: int
+    output_bytes: int
+    flops: int
+    macs: int
+    elementwise: int
+    uncounted: int
+    calls_per_pass: int
+    input: str | None
+    output: str | None
+
+
+@dataclasses.dataclass(eq=False)
+class Layer:
+    """A module, at its first place in the model. The sums include all that it holds or calls."""
+
+    module: torch.nn.Module
+    path: str
+    parent: Layer | None
+    calls: int = 0
+    flops: int = 0
+    elementwise: int = 0
+    uncounted: int = 0
+    output_bytes: int = 0
+    input: str | None = None
+    output: str | None = None
+
+    def __post_init__(self) -> None:
+        self.lineage: tuple[Layer, ...] = (*self.parent.lineage, self) if self.parent else (self,)
+
+
+class Pass:
+    """Watches the calling thread from start() to stop().
+
+    Modules are followed with a profile function. Forward hooks would be seen by other threads, by
+    torch.compile, and by PyTorch's own fast paths, which they turn off.
+    """
+
+    def __init__(self, root: torch.nn.Module) -> None:
+        by_path: dict[str, Layer] = {}
+        for path, module in root.named_modules():
+            by_path[path] = Layer(module, path, by_path.get(path.rpartition(".")[0]))
+        self.layers = {id(layer.module): layer for layer in by_path.values()}
+        self.root = by_path[""]
+        self.uncounted: Counter[tuple[str, Layer]] = Counter()
+        self.failure: Exception | None = None
+        self.stack: list[tuple[FrameType | None, Layer, set[Layer]]] = []  # with all that its work counts for
+        self.storages: set[StorageWeakRef] = set()
+        self.undo = ExitStack()
+
+    def start(self, arguments: object, named: object) -> None:
+        self.enter(None, self.root, (arguments, named))
+        with ExitStack() as undo:
+            if "torch._dynamo" in sys.modules:
+                undo.enter_context(torch.compiler.set_stance("force_eager"))
+            undo.enter_context(Watcher(self.on_operator))
+            undo.callback(sys.setprofile, None)
+            sys.setprofile(self.on_python_event)
+            self.undo = undo.pop_all()
+
+    def stop(self, result: object) -> None:
+        self.undo.close()
+        if self.failure:
+            raise self.failure
+        del self.stack[1:]
+        self.leave(result)
+
+    def on_python_event(self, frame: FrameType, event: str, result: object) -> None:
+        if frame.f_code is not MODULE_CALL:
+            return
+        try:
+            if event == "call":
+                names = frame.f_locals
+                layer = self.layers.get(id(names["self"]))
+                if layer and layer is not self.root:
+                    self.enter(frame, layer, (names["args"], names["kwargs"]))
+            elif event == "return" and frame is self.stack[-1][0]:
+                self.leave(result)
+        except Exception as error:
+            self.failure = error
+
+    def is_new_memory(self, tensor: torch.Tensor) -> bool:
+        if not is_plain(tensor):
+            return False
+        count = len(self.storages)
+        self.storages.add(StorageWeakRef(tensor.untyped_storage()))
+        return len(self.storages) > count
+
+    def enter(self, frame: FrameType | None, layer: Layer, inputs: object) -> None:
+        callers = self.stack[-1][2] if self.stack else set()
+        self.stack.append((frame, layer, callers.union(layer.lineage)))
+        layer.calls += 1
+        if layer.input is None:
+            layer.input = shapes_of(inputs)
+        for tensor in tensors_in(inputs):
+            self.is_new_memory(tensor)
+
+    def leave(self, result: object) -> None:
+        _, layer, credited = self.stack.pop()
+        if layer.output is None:
+            layer.output = shapes_of(result)
+        size = sum(size_of(tensor) for tensor in tensors_in(result) if self.is_new_memory(tensor))
+        for owner in credited:
+            owner.output_bytes += size
+
+    def on_operator(self, operator: Any, arguments: Any, named: Any, result: Any) -> None:
+        try:
+            work = cost(operator, arguments, named, result)
+        except Exception:  # A formula that does not fit is as good as none.
+            work = None
+        _, layer, credited = self.stack[-1]
+        if work is None:
+            self.uncounted[str(getattr(operator, "overloadpacket", operator)), layer] += 1
+        flops, elements = work or (0, 0)
+        for owner in credited:
+            owner.flops += flops
+            owner.elementwise += elements
+            owner.uncounted += work is None
+
+    def rows(self, label: Callable[[object], str | None]) -> list[Row]:
+        """Parents first. Weights are counted after the pass, which gives lazy modules theirs."""
+        own = {layer: distinct(layer.module.parameters(recurse=False)) for layer in self.layers.values()}
+        owners = Counter(key for parameters in own.values() for key in parameters)
+        return [row(layer, label(layer.module), any(owners[key] > 1 for key in own[layer])) for layer in own]
+
+
+def row(layer: Layer, stage: str | None, is_tied: bool) -> Row:
+    parameters = distinct(layer.module.parameters()).values()
+    return Row(
+        path=layer.path,
+        stage=stage,
+        type=type(layer.module).__name__,
+        depth=len(layer.lineage) - 1,
+        params=sum(parameter.numel() for parameter in parameters),
+        trainable=sum(parameter.numel() for parameter in parameters if parameter.requires_grad),
+        tied=is_tied,
+        param_bytes=sum(map(size_of, parameters)),
+        buffer_bytes=sum(map(size_of, distinct(layer.module.buffers()).values())),
+        output_bytes=layer.output_bytes,
+        flops=layer.flops,
+        macs=layer.flops // 2,
+        elementwise=layer.elementwise,
+        uncounted=layer.uncounted,
+        calls_per_pass=layer.calls,
+        input=layer.input,
+        output=layer.output,
+    )

@@ -1,0 +1,8 @@
+/* What `mip model` shows. */
+#pragma once
+
+#include "render/document.h"
+#include "report/report.h"
+
+/* `root` names the module to start from, or is NULL for every model. */
+Document *model_document(const Report *report, const char *root, bool folds, GError **error);
