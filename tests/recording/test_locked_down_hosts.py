@@ -133,14 +133,9 @@ def test_only_the_user_can_open_a_recording_and_programs_cannot_write_patches(tm
         try:
             program.stdout.readline()
             folder = recording_of(program.pid)
-            assert {
-                stat.S_IMODE(path.stat().st_mode)
-                for path in [folder, *folder.iterdir()]
-                if not path.is_symlink()
-            } == {
-                0o700,
-                0o600,
-            }
+            files = [path for path in folder.iterdir() if path.is_file()]
+            assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+            assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o600}
             smaps = Path(f"/proc/{program.pid}/smaps").read_text()
             flags = re.search(r"/plans\n.*?VmFlags:([^\n]*)", smaps, re.DOTALL)[1].split()
             assert "rd" in flags and "mw" not in flags  # mw: may be made writable
