@@ -7,6 +7,7 @@ enum {
     PIECE_LIMIT = 1 << 16, /* of code that it jumps to */
     DECODING_LIMIT = 1 << 20,
     TABLE_LIMIT = 4096, /* entries */
+    DISPATCH_SIZE = 48, /* at most, from a switch's range check to its jump */
 };
 
 static bool is_displaced(Entrance entrance, uint64_t address)
@@ -54,11 +55,19 @@ static bool range_enters(const ModuleFile *file, const Code *code, Entrance entr
     return false;
 }
 
+static bool is_plt_entry(const Code *code, uint64_t address)
+{
+    Instruction first;
+    return code_decode(code, address, &first) &&
+           (!instruction_is(&first, ZYDIS_MNEMONIC_ENDBR64) || code_decode(code, first.end, &first)) &&
+           instruction_is(&first, ZYDIS_MNEMONIC_JMP) && first.is_rip_relative;
+}
+
 /* A compiler puts a function's rare paths, such as its catch blocks, far away; they jump back. */
 static bool piece_enters(const ModuleFile *file, const Code *code, Entrance entrance, uint64_t target,
                          GHashTable *searched)
 {
-    if (target < code->low || target >= code->high)
+    if (target < code->low || target >= code->high || is_plt_entry(code, target))
         return false;
     uint64_t first = module_file_start_before(file, target);
     if (first < code->low || target - first > PIECE_LIMIT)
@@ -68,12 +77,12 @@ static bool piece_enters(const ModuleFile *file, const Code *code, Entrance entr
            range_enters(file, code, entrance, first, last);
 }
 
-/* A table has addresses of 8 bytes, or 4-byte distances from itself; it ends where they leave the code. */
+/* A table has addresses of 8 bytes, or 4-byte distances from itself. */
 static bool table_enters(const ModuleFile *file, const Code *code, Entrance entrance, uint64_t table,
-                         size_t width)
+                         size_t width, uint64_t length)
 {
     bool has_start = false, has_label = false;
-    for (uint64_t i = 0, target = 0; i < TABLE_LIMIT; i++) {
+    for (uint64_t i = 0, target = 0; i < length; i++) {
         if (!module_file_read(file, table + i * width, &target, width))
             break;
         if (width == sizeof(int32_t))
@@ -89,17 +98,6 @@ static bool table_enters(const ModuleFile *file, const Code *code, Entrance entr
     return has_start && has_label;
 }
 
-static bool tables_enter(const ModuleFile *file, const Code *code, Entrance entrance, const GArray *addresses)
-{
-    for (unsigned i = 0; i < addresses->len; i++) {
-        uint64_t address = g_array_index(addresses, uint64_t, i);
-        if (is_displaced(entrance, address) || table_enters(file, code, entrance, address, sizeof(int32_t)) ||
-            table_enters(file, code, entrance, address, sizeof(uint64_t)))
-            return true;
-    }
-    return false;
-}
-
 /* The address that it loads or indexes, or 0. */
 static uint64_t address_taken(const Instruction *instruction)
 {
@@ -111,27 +109,64 @@ static uint64_t address_taken(const Instruction *instruction)
     return has_no_base ? (uint64_t)decoded->raw.disp.value : 0;
 }
 
+/* What a function's code tells of its jump tables. */
+typedef struct {
+    GArray *addresses;           /* any of which may be one */
+    uint64_t length;             /* of the longest; 0 if it has no indirect jump */
+    uint64_t compared;           /* the latest constant that was compared with */
+    uint64_t checked, check_end; /* the latest range check: the highest value that passes, and its place */
+} Switches;
+
+static void note_for_switches(Switches *switches, const Instruction *instruction)
+{
+    uint64_t address = address_taken(instruction);
+    if (address)
+        g_array_append_val(switches->addresses, address);
+    if (instruction_is(instruction, ZYDIS_MNEMONIC_CMP)) {
+        bool has_constant = instruction->decoded.raw.imm[0].size;
+        switches->compared =
+            has_constant ? MIN(instruction->decoded.raw.imm[0].value.u, TABLE_LIMIT) : TABLE_LIMIT;
+    } else if (instruction_is(instruction, ZYDIS_MNEMONIC_JNBE)) {
+        switches->checked = switches->compared;
+        switches->check_end = instruction->end;
+    } else if (instruction_is(instruction, ZYDIS_MNEMONIC_JMP) && !instruction->is_branch &&
+               !instruction->is_rip_relative) {
+        bool is_checked = instruction->address - switches->check_end <= DISPATCH_SIZE;
+        switches->length = MAX(switches->length, is_checked ? switches->checked + 1 : TABLE_LIMIT);
+    }
+}
+
+static bool switches_enter(const ModuleFile *file, const Code *code, Entrance entrance,
+                           const Switches *switches)
+{
+    for (unsigned i = 0; switches->length && i < switches->addresses->len; i++) {
+        uint64_t address = g_array_index(switches->addresses, uint64_t, i);
+        if (is_displaced(entrance, address) ||
+            table_enters(file, code, entrance, address, sizeof(int32_t), switches->length) ||
+            table_enters(file, code, entrance, address, sizeof(uint64_t), switches->length))
+            return true;
+    }
+    return false;
+}
+
 static bool body_enters(const ModuleFile *file, const Code *code, Entrance entrance)
 {
     g_autoptr(GHashTable) searched = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    bool jumps_indirectly = false;
+    Switches switches = {addresses, .compared = TABLE_LIMIT, .checked = TABLE_LIMIT};
     Instruction instruction;
     for (uint64_t at = entrance.start; at < entrance.end; at = instruction.end) {
         if (!code_decode(code, at, &instruction)) {
             instruction.end = at + 1;
             continue;
         }
-        uint64_t address = address_taken(&instruction);
-        if (address)
-            g_array_append_val(addresses, address);
-        jumps_indirectly |= instruction_is(&instruction, ZYDIS_MNEMONIC_JMP) && !instruction.is_branch;
+        note_for_switches(&switches, &instruction);
         if (instruction.is_branch && !instruction_is(&instruction, ZYDIS_MNEMONIC_CALL) &&
             (instruction.target < entrance.start || instruction.target >= entrance.end) &&
             piece_enters(file, code, entrance, instruction.target, searched))
             return true;
     }
-    return jumps_indirectly && tables_enter(file, code, entrance, addresses);
+    return switches_enter(file, code, entrance, &switches);
 }
 
 bool intruders_enter(const ModuleFile *file, const Code *code, Entrance entrance)
