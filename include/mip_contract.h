@@ -34,6 +34,7 @@ typedef enum {
     EVENT_RESUME,
     EVENT_FORK,          /* this thread starts an OpenMP parallel region; key: the region */
     EVENT_JOIN,          /* this thread starts on its share of that region */
+    EVENT_LOST_ENDS,     /* key: how many of the innermost stages ended while there was no room to say so */
     EVENT_GPU_DATA = 16, /* these three: see mip_gpu_contract.h */
     EVENT_GPU_RETURN,
     EVENT_GPU_RECORD,

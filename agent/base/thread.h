@@ -20,6 +20,7 @@ typedef struct {
     /* A dropped call takes everything beneath it along, which would otherwise hang in the wrong place. */
     uint64_t dropped_key;   /* of the hooked call that is being dropped, or 0 */
     uint32_t dropped_marks; /* marked stages that were dropped and have yet to end */
+    uint32_t lost_ends;     /* of recorded calls, for want of room; the next chunk begins by saying so */
 } Lane;
 
 typedef struct {

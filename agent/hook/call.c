@@ -92,7 +92,7 @@ void call_leave(const CallSite *site, const uintptr_t *slot, EventKind kind)
         return;
     uint64_t key = (uintptr_t)slot / sizeof *slot;
     if (key != lane->dropped_key)
-        lane_put(lane, kind, site->site_bits | key);
+        lane_end(lane, kind, site->site_bits | key);
     if (key >= lane->dropped_key)
         lane->dropped_key = 0;
     lane_release(thread, lane);

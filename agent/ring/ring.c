@@ -71,6 +71,18 @@ static void describe_new_ring(RingChunk *chunk)
     chunk->sequence = 0;
 }
 
+static bool append(Lane *lane, uint32_t limit, EventKind kind, uint64_t word)
+{
+    RingChunk *chunk = lane->chunk;
+    uint32_t used = chunk ? atomic_load_explicit(&chunk->used, memory_order_relaxed) : limit;
+    if (used >= limit)
+        return false;
+    chunk->events[used / sizeof(Event)] = (Event){session_clock() << KIND_BITS | kind, word};
+    /* The collector may now see the event. */
+    atomic_store_explicit(&chunk->used, used + (uint32_t)sizeof(Event), memory_order_release);
+    return true;
+}
+
 static bool add_chunk(Lane *lane, PoolShare share)
 {
     uint32_t index = this_process.block ? pool_take(share) : NO_CHUNK;
@@ -100,18 +112,9 @@ static bool add_chunk(Lane *lane, PoolShare share)
     atomic_signal_fence(memory_order_seq_cst);
     lane->limit = share == POOL_ORDINARY ? CAPACITY - HEADROOM : 0;
     lane->chunk = chunk;
-    return true;
-}
-
-static bool append(Lane *lane, uint32_t limit, EventKind kind, uint64_t word)
-{
-    RingChunk *chunk = lane->chunk;
-    uint32_t used = chunk ? atomic_load_explicit(&chunk->used, memory_order_relaxed) : limit;
-    if (used >= limit)
-        return false;
-    chunk->events[used / sizeof(Event)] = (Event){session_clock() << KIND_BITS | kind, word};
-    /* The collector may now see the event. */
-    atomic_store_explicit(&chunk->used, used + (uint32_t)sizeof(Event), memory_order_release);
+    if (lane->lost_ends)
+        append(lane, CAPACITY, EVENT_LOST_ENDS, lane->lost_ends);
+    lane->lost_ends = 0;
     return true;
 }
 
@@ -125,6 +128,12 @@ bool lane_put(Lane *lane, EventKind kind, uint64_t word)
 {
     return lane_start(lane, kind, word) || append(lane, CAPACITY, kind, word) ||
            (add_chunk(lane, POOL_RESERVE) && append(lane, CAPACITY, kind, word));
+}
+
+void lane_end(Lane *lane, EventKind kind, uint64_t word)
+{
+    if (!lane_put(lane, kind, word) && lane->chunk)
+        lane->lost_ends++;
 }
 
 void lane_count_drop(Lane *lane)
@@ -197,7 +206,7 @@ void ring_close_stage(EventKind kind, uint32_t site, uint64_t key)
     if (lane->dropped_marks)
         lane->dropped_marks--;
     else
-        lane_put(lane, kind, event_word(site, key));
+        lane_end(lane, kind, event_word(site, key));
     lane_release(thread, lane);
 }
 

@@ -18,6 +18,8 @@ void lane_release(Thread *thread, Lane *lane);
 /* Events that start something are refused first, so that there is room left for the ends. */
 bool lane_start(Lane *lane, EventKind kind, uint64_t word);
 bool lane_put(Lane *lane, EventKind kind, uint64_t word);
+/* The end of a call or a stage. If even that finds no room, the call will count as unfinished. */
+void lane_end(Lane *lane, EventKind kind, uint64_t word);
 void lane_count_drop(Lane *lane);
 
 static inline bool lane_is_dropping(const Lane *lane)

@@ -208,6 +208,15 @@ void frames_abandon(Frames *frames, Frame *frame)
     recycle(frames, frame);
 }
 
+void frames_give_up(Frames *frames, Thread *thread)
+{
+    Frame *frame = thread->top;
+    pull(thread, frame);
+    frame->below = NULL;
+    add_parked(frames, thread, frame);
+    frames_abandon(frames, frame);
+}
+
 static void limit_parked(Frames *frames)
 {
     for (; frames->parked_by_age.length > PARKED_LIMIT; frames->forgotten++)

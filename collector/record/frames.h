@@ -83,6 +83,9 @@ void frames_resume(Frames *frames, Thread *thread, Frame *frame);
 /* Gives up a parked frame: it counts as unfinished. */
 void frames_abandon(Frames *frames, Frame *frame);
 
+/* The same for the frame on top of a thread's stack. */
+void frames_give_up(Frames *frames, Thread *thread);
+
 /* Starts the figures afresh; open calls count from now. */
 void frames_reset(Frames *frames);
 

@@ -204,6 +204,10 @@ static void replay_other(Replay *replay, Thread *thread, EventKind kind, uint64_
         if ((frame = find_on(thread, word, true)))
             frames_park_one(frames, thread, frame);
         break;
+    case EVENT_LOST_ENDS:
+        for (uint64_t lost = word & KEY_MASK; lost && thread->top; lost--)
+            frames_give_up(frames, thread);
+        break;
     case EVENT_RESUME:
         resume_marked(frames, thread, word);
         break;

@@ -23,6 +23,14 @@ def rounds_done(progress):
     return sum(struct.unpack("4q", progress.read_bytes()[:32]))
 
 
+def run_with_collector_stopped(running):
+    running.signal_collector(signal.SIGSTOP)
+    running.start()
+    running.wait()
+    running.signal_collector(signal.SIGCONT)
+    return running.finish()
+
+
 def test_under_overload_each_call_is_recorded_in_its_place_or_counted(load, progress):
     report = load("rounds", 50_000, progress, stages=STAGES, buffer=1).run()
     assert report.calls_made == 4 * 50_000 * ROUND
@@ -31,11 +39,7 @@ def test_under_overload_each_call_is_recorded_in_its_place_or_counted(load, prog
 
 def test_with_a_stopped_collector_the_program_runs_on_and_each_call_is_counted(load, progress):
     running = load("rounds", 20_000, progress, stages=STAGES, buffer=1)
-    running.signal_collector(signal.SIGSTOP)
-    running.start()
-    running.wait()
-    running.signal_collector(signal.SIGCONT)
-    report = running.finish()
+    report = run_with_collector_stopped(running)
     assert report.calls_made == 4 * 20_000 * ROUND
     assert report["dropped_calls"] > 0.9 * report.calls_made
     assert report.calls.keys() == PATHS
@@ -47,12 +51,15 @@ def test_with_a_stopped_collector_the_program_runs_on_and_each_call_is_counted(l
 )
 def test_threads_that_get_no_ring_are_counted(load, scenario, count, calls):
     running = load(scenario, count, stages="meet,tick", buffer=1)
-    running.signal_collector(signal.SIGSTOP)
-    running.start()
-    running.wait()
-    running.signal_collector(signal.SIGCONT)
-    report = running.finish()
+    report = run_with_collector_stopped(running)
     assert report.calls_made == calls and report["dropped_calls"] > 0
+
+
+def test_stages_whose_ends_find_no_room_are_unfinished_and_do_not_swallow_later_calls(load):
+    running = load("open-then-close", 100_000, stages="tick", buffer=1)
+    report = run_with_collector_stopped(running)
+    assert report.calls["tick"] == 1
+    assert report.total("deep", "unfinished") > 0 and report.calls_made == 100_001
 
 
 @pytest.mark.parametrize("seed", range(3))

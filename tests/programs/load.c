@@ -150,6 +150,8 @@ int main(int argc, char **argv)
         begin_numbered(i);
         mip_end();
     }
+    for (long i = 0; SCENARIO("open-then-close") && i < 2 * count; i++)
+        i < count ? mip_begin("deep") : mip_end();
     if (SCENARIO("nest"))
         nest(1);
     for (long i = 0; SCENARIO("reload") && i < count; i++)
@@ -159,6 +161,10 @@ int main(int argc, char **argv)
     if (SCENARIO("places"))
         call_from_60000_places();
     puts("done");
-    while (getchar() != EOF)
-        mip_snapshot(), puts("written");
+    while (getchar() != EOF) {
+        mip_snapshot();
+        if (SCENARIO("open-then-close"))
+            tick();
+        puts("written");
+    }
 }
