@@ -19,6 +19,7 @@ command -v micromamba >/dev/null || {
     exit 1
 }
 "$cache/venv/bin/pip" install --quiet -r tests/real/requirements.txt
+conda glibc-2.28 sysroot_linux-64=2.28
 conda llama 'llama.cpp=9222=cpu*'
 conda glibc-2.28 sysroot_linux-64=2.28
 conda onnxruntime python=3.11 'onnxruntime=*=*cpu' numpy

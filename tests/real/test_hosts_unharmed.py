@@ -29,7 +29,9 @@ def program(name):
 @contextlib.contextmanager
 def serving(command, folder, stages, **settings):
     variables = environment(folder, stages, buffer=128, **settings)
-    with subprocess.Popen(list(map(str, command)), env=variables, cwd=folder, start_new_session=True) as server:
+    with subprocess.Popen(
+        list(map(str, command)), env=variables, cwd=folder, start_new_session=True
+    ) as server:
         try:
             yield server
         finally:
@@ -99,7 +101,14 @@ def test_gunicorn_serves_with_workers_that_it_replaces(tmp_path):
         "    return [request['PATH_INFO'].encode()]\n"
     )
     port = free_port()
-    command = [sys.executable, "-m", "gunicorn", f"--bind=127.0.0.1:{port}", "--workers=3", "--max-requests=200"]
+    command = [
+        sys.executable,
+        "-m",
+        "gunicorn",
+        f"--bind=127.0.0.1:{port}",
+        "--workers=3",
+        "--max-requests=200",
+    ]
     with serving([*command, "echo:app"], tmp_path, "erfc,PyDict_SetItem,PyImport_*", HOME=tmp_path) as server:
         fetch_all(port, 1000)
         server.terminate()
@@ -113,7 +122,17 @@ def test_redis_saves_in_the_background_under_load(tmp_path):
         return subprocess.check_output([program("redis-cli"), "-s", address, *arguments], text=True).strip()
 
     address = tmp_path / "socket"
-    command = [program("redis-server"), "--port", 0, "--unixsocket", address, "--save", "", "--logfile", "log"]
+    command = [
+        program("redis-server"),
+        "--port",
+        0,
+        "--unixsocket",
+        address,
+        "--save",
+        "",
+        "--logfile",
+        "log",
+    ]
     stages = "processCommand,incrCommand,rdbSave*,dict*,malloc@libjemalloc"
     with serving([*command, "--enable-debug-command", "yes"], tmp_path, stages) as server:
         wait_until(address.exists)
