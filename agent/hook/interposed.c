@@ -44,11 +44,10 @@ static void *before_dlsym(const uintptr_t *arguments, void *real)
     before_loader(arguments, real);
     /* A child of fork may have inherited the lock on the loader's list held; dlsym does not need it. */
     const void *handle = (const void *)arguments[0];
-    if (this_process.is_original ||
-        (handle != RTLD_DEFAULT && handle != RTLD_NEXT && !modules_know(handle))) {
-        modules_update(true);
+    bool may_look =
+        this_process.is_original || (handle != RTLD_DEFAULT && handle != RTLD_NEXT && !modules_know(handle));
+    if (may_look && modules_update(true))
         cuda_notice_modules();
-    }
     return cuda_route_dlsym(handle, (const char *)arguments[1], real);
 }
 

@@ -193,24 +193,26 @@ static bool wait_for_other_loads(void)
     return request_lock();
 }
 
-void modules_update(bool may_be_running)
+bool modules_update(bool may_be_running)
 {
     static _Atomic bool missed_a_load;
     if (!request_lock()) {
         if (!may_be_running)
             missed_a_load = true;
-        return;
+        return true;
     }
-    if (take_census()) {
+    bool has_news = take_census();
+    if (has_news) {
         uint64_t latest = loads_seen;
         if (may_be_running && !wait_for_other_loads())
-            return;
+            return true;
         may_be_running |= atomic_exchange(&missed_a_load, false);
         for (Module *module = modules; module < modules + module_count; module++)
             if (!module->planned && module->arrival <= latest)
                 plan_and_patch(module, may_be_running);
     }
     request_unlock();
+    return has_news;
 }
 
 bool modules_know(const void *handle)

@@ -13,6 +13,7 @@ enum {
 
 static pthread_key_t thread_end_key;
 static bool watches_thread_ends;
+static Header *_Atomic recording_set_aside;
 
 static void close_ring(Lane *lane)
 {
@@ -43,10 +44,31 @@ void ring_setup(void)
         pthread_key_create(&thread_end_key, close_rings) == 0 && thread_end_key < KEYS_WITHOUT_MALLOC;
 }
 
+/* If a signal handler has forked, the writer that it interrupted is about to go on with its parent's ring.
+ * Until it is done, blank memory takes the place of the recording. */
 void ring_note_fork(void)
 {
-    /* If a signal handler forked, the writer that it interrupted is about to open the gate again. */
-    thread_self()->lanes[0].limit = 0;
+    Thread *thread = thread_self();
+    thread->lanes[0].limit = 0; /* the thunk may just have passed the gate, and will open it again */
+    if ((thread->gate & 1) || recording_set_aside)
+        return;
+    long copy = sys(mremap, session.recording, 0, recording_size(session.chunk_limit), MREMAP_MAYMOVE);
+    if (copy > 0 &&
+        sys_map((uintptr_t)session.recording, recording_size(session.chunk_limit), PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1))
+        recording_set_aside = (Header *)copy;
+}
+
+static void join_after_fork(bool is_only_writer)
+{
+    Header *real = is_only_writer && recording_set_aside ? atomic_exchange(&recording_set_aside, NULL) : NULL;
+    if (real) {
+        real->unclaimed_drops += session.recording->unclaimed_drops;
+        sys(mremap, real, recording_size(session.chunk_limit), recording_size(session.chunk_limit),
+            MREMAP_MAYMOVE | MREMAP_FIXED, session.recording);
+    }
+    if (pool_has(POOL_RESERVE))
+        session_block();
 }
 
 static int32_t own_tid(void)
@@ -61,12 +83,12 @@ static int32_t own_tid(void)
 }
 
 /* The planner refuses to hook the two functions of libc that this calls. */
-static void describe_new_ring(RingChunk *chunk)
+static void describe_new_ring(const Lane *lane, RingChunk *chunk)
 {
     if (watches_thread_ends)
         pthread_setspecific(thread_end_key, chunk);
     chunk->tid = own_tid();
-    chunk->process = this_process.block->serial;
+    chunk->process = lane->epoch / 2;
     chunk->ring = ++session.recording->serials;
     chunk->sequence = 0;
 }
@@ -99,7 +121,7 @@ static bool add_chunk(Lane *lane, PoolShare share)
         chunk->ring = last->ring;
         chunk->sequence = last->sequence + 1;
     } else {
-        describe_new_ring(chunk);
+        describe_new_ring(lane, chunk);
     }
     /* If a signal handler jumps out from here, the thread starts a new ring: it must neither go on in
      * a chunk that the collector cannot reach, nor in one that the collector may free. */
@@ -163,8 +185,8 @@ Lane *lane_acquire(Thread *thread, bool starts_call)
         return NULL;
     }
     atomic_signal_fence(memory_order_seq_cst);
-    if (!this_process.block && pool_has(POOL_RESERVE))
-        session_block();
+    if (!this_process.block)
+        join_after_fork(lane == thread->lanes);
     if (lane->epoch != (uint32_t)this_process.epoch)
         *lane = (Lane){.epoch = (uint32_t)this_process.epoch};
     return lane;

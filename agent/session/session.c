@@ -157,11 +157,6 @@ void session_leave(void)
         sys(munmap, mapping, PAGE);
 }
 
-static uint64_t recording_size(uint32_t chunk_limit)
-{
-    return POOL_OFFSET + (uint64_t)chunk_limit * CHUNK_SIZE;
-}
-
 static void detach(void)
 {
     session_leave();

@@ -35,7 +35,7 @@ def test_a_child_forked_by_a_handler_keeps_out_of_its_parents_ring(tmp_path):
     recording, steps, _ = run(tmp_path, build("hazards/signals.c"), "forks")
     (parent,) = [report for report in recording.reports if "afterwards" in report.calls]
     assert parent.total("in_handler") == 0
-    assert parent.calls_made == steps + 1000
+    assert parent.calls_made == steps + 1000 and parent["dropped_calls"] == 0
     assert [report.total("in_handler") for report in recording.reports if report != parent] == [100] * 40
 
 
