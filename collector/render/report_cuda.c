@@ -109,8 +109,7 @@ static void add_timing(Document *document, const cJSON *cuda)
                            "GPU time: about %s ± %s, estimated from the %s of launches that were timed.",
                            units_time(ms).text, units_time(error).text, coverage.text);
     else if (ms > 0)
-        document_paragraph(document, "GPU time: %s, from CUPTI's records of %s of launches.",
-                           units_time(ms).text, coverage.text);
+        document_paragraph(document, "GPU time: %s, from CUPTI's records.", units_time(ms).text);
     if (ms > 0 && left_out > 0)
         document_note(document, "That leaves out %s launch%s, of kernels that were never timed.",
                       units_count(left_out).text, left_out == 1 ? "" : "es");

@@ -3,12 +3,13 @@
 import gzip
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import mip
 from pytest import approx
 from recorder import environment, reports_in, wait_until
-from stand_in import TOOLKIT, cupti_folder, kernels, linked, run
+from stand_in import cupti_folder, kernels, linked, run
 
 
 def trace_events(path, category):
@@ -64,7 +65,10 @@ def test_each_device_has_its_own_busy_time_with_overlaps_counted_once(tmp_path):
         ({"CUDA_INJECTION64_PATH": "libToolsInjection64.so"}, "Another tool wants CUPTI"),
         ({"MIPTEST_CUPTI_SILENT": 1}, "older than the GPU"),
         # Where the toolkit is installed, its own CUPTI is found, and refuses the stand-in driver.
-        ({"LD_LIBRARY_PATH": ""}, "CUPTI failed to start" if TOOLKIT.exists() else "CUPTI was not found"),
+        (
+            {"LD_LIBRARY_PATH": ""},
+            "CUPTI failed to start" if Path("/usr/local/cuda").exists() else "CUPTI was not found",
+        ),
     ],
 )
 def test_without_a_usable_cupti_mip_goes_on_with_events_and_says_so(tmp_path, settings, note):

@@ -136,5 +136,5 @@ def test_copies_memsets_allocations_and_loads_are_counted_per_stage(tmp_path, mo
     for path, figures in expected.items():
         assert {key: by_path(report)[path][key] for key in figures} == figures
     assert by_path(report)["load"]["module_load_ms"] >= 2
-    assert by_path(report)["request"]["allocation_ms"] >= 1
+    assert by_path(report)["request"]["allocation_ms"] >= 10
     assert report["cuda"]["peak_bytes"] == 120 * mib

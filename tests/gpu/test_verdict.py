@@ -22,7 +22,6 @@ def test_a_sync_is_blamed_on_the_stage_whose_kernels_it_waited_for(tmp_path, mod
     shown = " ".join(mip("report", cwd=tmp_path).stdout.split())
     assert "Bottleneck: request/decode, with" in shown and "of waiting for its GPU work" in shown
     assert ("estimated from" in shown and "Too short" in shown) == (mode == "events")
-    assert "GPU-bound" in shown and "gemm (99." in shown
 
 
 @pytest.mark.parametrize("mode", ["events", "cupti"])
@@ -41,6 +40,7 @@ def test_blame_follows_events_streams_and_blocking_copies(tmp_path, mode):
 
 
 ADVICE = {
+    "heavy": ["GPU-bound", "gemm (90.0%), relu (10.0%)"],
     "tiny_launches": ["launch-bound: 10,000 launches"],
     "sync_per_item": ["request syncs 20 times in each call"],
     "memory": ["request copies 200 MiB of pageable", "steady state: 7 times"],

@@ -322,7 +322,7 @@ static int allocate(void **pointer, size_t bytes, int kind)
 {
     static uintptr_t next = 1ULL << 45;
     LOCKED;
-    spin(100000);
+    spin(1000000);
     for (unsigned i = 0; i < LIMIT; i++) {
         if (!allocations[i].size) {
             allocations[i] = (typeof(*allocations)){next, bytes, kind};
@@ -454,7 +454,6 @@ SIMPLE(cuCtxGetCurrent, (CUcontext *context), *context = current)
 SIMPLE(cuCtxGetDevice, (int *device), *device = current->device)
 SIMPLE(cuCtxPushCurrent_v2, (CUcontext context), (pushed_over = current, current = context))
 SIMPLE(cuCtxPopCurrent_v2, (CUcontext *context), (*context = current, current = pushed_over))
-SIMPLE(cuDriverGetVersion, (int *version), *version = VERSION)
 SIMPLE(cuStreamGetCtx, (CUstream stream, CUcontext *context), *context = resolve(stream, false)->context)
 SIMPLE(cuStreamIsCapturing, (CUstream stream, int *status), *status = resolve(stream, false)->capture != NULL)
 SIMPLE(cuGraphInstantiateWithFlags, (CUgraph *executable, CUgraph graph, unsigned long long flags),
@@ -466,6 +465,7 @@ SIMPLE(cuModuleGetFunction, (CUfunction *f, void *module, const char *name), *f 
 SIMPLE(cuFuncGetName, (const char **name, CUfunction f), *name = f->name)
 #endif
 int cuEventRecord(CUevent event, CUstream stream) { return record(event, resolve(stream, false)); }
+int cuDriverGetVersion(int *version) { return *version = VERSION, 0; }
 int cuEventQuery(CUevent event) { return query(event); }
 int cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes) { return allocate((void **)pointer, bytes, 2); }
 int cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) { return flags ? INVALID_VALUE : allocate(pointer, bytes, 1); }
@@ -504,6 +504,8 @@ static void *exported(const char *symbol, const char *suffix)
 
 int cuGetProcAddress(const char *name, void **found, int version, uint64_t flags)
 {
+    if (getenv("MIPTEST_LOOKUPS"))
+        puts(name);
     if (version > VERSION)
         return INVALID_VALUE;
     for (size_t i = 0; i < sizeof variants / sizeof *variants; i++) {

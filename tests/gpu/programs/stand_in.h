@@ -1,5 +1,5 @@
 /* The driver's interface as the test programs and the stand-in driver see it. It shares nothing with the
- * library's declarations, and tests/gpu/test_headers.py compares it with the toolkit's. */
+ * library's declarations. */
 #pragma once
 
 #include <stddef.h>

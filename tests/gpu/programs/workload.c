@@ -304,6 +304,15 @@ static void starved(void)
         }
 }
 
+static void heavy(void)
+{
+    STAGE ("request") {
+        launch(gemm, 900000);
+        launch(relu, 100000);
+        synchronize();
+    }
+}
+
 static void lazy(void)
 {
     TIMES (20)
@@ -415,6 +424,7 @@ int main(int argc, char **argv)
                      ROW(sync_per_item),
                      ROW(starved),
                      ROW(lazy),
+                     ROW(heavy),
                      ROW(reset),
                      ROW(rival_first),
                      ROW(rival_later),
