@@ -151,7 +151,8 @@ static void check_for_records(void)
     cupti->flush(0);
     if (cupti_record_count() == records_at_opening)
         cupti->flush(FLUSH_FORCED);
-    if (!(is_proven = cupti_record_count() != records_at_opening)) {
+    is_proven = cupti_record_count() != records_at_opening;
+    if (!is_proven) {
         record_notice(NOTICE_CUPTI_SILENT, launches);
         close_cupti();
     }

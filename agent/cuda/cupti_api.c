@@ -142,7 +142,7 @@ void cupti_on_complete(Handle context, uint32_t stream, uint8_t *buffer, size_t 
         lost += !record_write(GPU_WORK, &work);
     }
     if (lost)
-        record_notice(NOTICE_CUPTI_DROPPED, lost_count += lost);
+        record_notice(NOTICE_CUPTI_DROPPED, atomic_fetch_add(&lost_count, lost) + lost);
     /* A tool that came before may have left a buffer of its own. */
     if (size == BUFFER_SIZE)
         sys(munmap, buffer, size);

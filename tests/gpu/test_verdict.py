@@ -39,6 +39,13 @@ def test_blame_follows_events_streams_and_blocking_copies(tmp_path, mode):
     assert report["bottleneck"] == "request/on_the_side"
 
 
+def test_launches_that_a_full_queue_holds_back_are_blamed_on_the_work_in_it(tmp_path):
+    report = run(tmp_path, "flood", MIPTEST_QUEUE_MS=400).report
+    launches = report.stage("model/cuLaunchKernel")
+    assert launches["passed_on_ms"] > 0.8 * launches["self_ms"] > 500
+    assert report["bottleneck"] == "model"
+
+
 ADVICE = {
     "heavy": ["GPU-bound", "gemm (90.0%), relu (10.0%)"],
     "tiny_launches": ["launch-bound: 10,000 launches"],

@@ -10,6 +10,8 @@ enum {
     EVENT_LIMIT = 1 << 16,
     GUESS_NS = 10000, /* for work of which nothing is known */
     GUESS_BYTES_PER_NS = 20,
+    FULL_QUEUE = 512, /* launches; the driver holds back further ones at about a thousand */
+    HELD_BACK_NS = 50000,
 };
 
 /* When a stream is reckoned to have run a stage's work: it runs one launch after another. */
@@ -29,6 +31,7 @@ typedef struct {
     GArray *segments;
     uint64_t fenced_at; /* of the latest event recorded in it: no segment spans one */
     uint64_t context;
+    unsigned backlog; /* launches since it last ran dry */
 } Stream;
 
 typedef struct {
@@ -93,7 +96,7 @@ static Stream *stream_of(Journal *journal, const JournalEntry *entry)
     if (g_hash_table_size(journal->streams) >= STREAM_LIMIT)
         g_hash_table_remove_all(journal->streams);
     stream = g_new(Stream, 1);
-    *stream = (Stream){key, g_array_new(FALSE, FALSE, sizeof(Segment)), 0, entry->context};
+    *stream = (Stream){key, g_array_new(FALSE, FALSE, sizeof(Segment)), 0, entry->context, 0};
     g_hash_table_add(journal->streams, stream);
     return stream;
 }
@@ -120,6 +123,21 @@ static void add_segment(Stream *stream, Segment segment)
     g_array_append_val(stream->segments, segment);
 }
 
+/* A launch that a full queue held back was waiting for the work at its head. */
+static void blame_full_queue(Journal *journal, Stream *stream, const JournalEntry *entry)
+{
+    unsigned head = stream->segments->len;
+    if (!head || segment_at(stream, head - 1)->end <= entry->start)
+        stream->backlog = 0;
+    if (stream->backlog++ < FULL_QUEUE || entry->end - entry->start < HELD_BACK_NS)
+        return;
+    while (head > 1 && segment_at(stream, head - 2)->end > entry->start)
+        head--;
+    Node *launcher = segment_at(stream, head - 1)->node;
+    if (entry->node && launcher)
+        journal->blame(journal->data, entry->node, launcher, (double)(entry->end - entry->start));
+}
+
 static void enqueue(Journal *journal, const JournalEntry *entry)
 {
     double ns = entry->gpu_ns ? (double)entry->gpu_ns : NAN;
@@ -128,7 +146,9 @@ static void enqueue(Journal *journal, const JournalEntry *entry)
     else if (isnan(ns) && entry->cell)
         ns = cell_usual_ns(entry->cell);
     uint64_t length = isnan(ns) ? GUESS_NS : (uint64_t)ns;
-    add_segment(stream_of(journal, entry),
+    Stream *stream = stream_of(journal, entry);
+    blame_full_queue(journal, stream, entry);
+    add_segment(stream,
                 (Segment){entry->node, entry->end, entry->end, entry->end + length, isnan(ns), false});
 }
 
@@ -220,7 +240,9 @@ static void wait_for_event(Journal *journal, const JournalEntry *entry)
     uint64_t limit;
     const Stream *other = marked_stream(journal, entry->object, &limit);
     g_ptr_array_set_size(journal->awaited, 0);
-    collect(journal, other == waiter ? NULL : other, limit, entry->end);
+    if (other == waiter)
+        return;
+    collect(journal, other, limit, entry->end);
     for (unsigned i = journal->awaited->len; i-- > 0;) {
         Segment segment = *(Segment *)journal->awaited->pdata[i];
         uint64_t busy_until = waiter->segments->len ? segment_at(waiter, waiter->segments->len - 1)->end : 0;

@@ -313,6 +313,14 @@ static void heavy(void)
     }
 }
 
+static void flood(void)
+{
+    STAGE ("model")
+        TIMES (3000)
+            launch(gemm, 400);
+    synchronize();
+}
+
 static void lazy(void)
 {
     TIMES (20)
@@ -424,6 +432,7 @@ int main(int argc, char **argv)
                      ROW(sync_per_item),
                      ROW(starved),
                      ROW(lazy),
+                     ROW(flood),
                      ROW(heavy),
                      ROW(reset),
                      ROW(rival_first),
