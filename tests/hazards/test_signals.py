@@ -34,8 +34,9 @@ def test_recording_goes_on_after_handlers_jump_out_of_hooks(tmp_path, build_each
 def test_a_child_forked_by_a_handler_keeps_out_of_its_parents_ring(tmp_path):
     recording, steps, _ = run(tmp_path, build("hazards/signals.c"), "forks")
     (parent,) = [report for report in recording.reports if "afterwards" in report.calls]
-    assert parent.total("in_handler") == 0
-    assert parent.calls_made == steps + 1000 and parent["dropped_calls"] == 0
+    assert parent.calls == {"step": steps, "afterwards": 1000}
+    # The one call that a child was in the middle of may be dropped, which the first process reports.
+    assert parent.calls_made - (steps + 1000) == parent["dropped_calls"] <= 40
     assert [report.total("in_handler") for report in recording.reports if report != parent] == [100] * 40
 
 

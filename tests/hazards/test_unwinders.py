@@ -60,4 +60,4 @@ def test_gdb_walks_through_hooks(tmp_path):
         [*command, build("hazards/jumps.c", "-O0"), "backtrace"], env=variables, text=True
     )
     frames = re.findall(r"^#\d+ +(?:\S+ in )?(\w+)", output, re.M)
-    assert frames == "trace inner return_stubs middle return_stubs outer return_stubs main".split()
+    assert " ".join(frames) == "trace inner return_stubs middle return_stubs outer return_stubs main"

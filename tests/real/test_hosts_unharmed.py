@@ -153,7 +153,8 @@ def test_redis_saves_in_the_background_under_load(tmp_path):
     assert (child.total("incrCommand"), child.total("rdbSaveKeyValuePair")) == (0, 20001)
 
 
-BUSY = "_PyEval_EvalFrameDefault,PyObject_Call,PyObject_GetAttr,PyObject_Vectorcall,PyThread_*,PyErr_CheckSignals"
+BUSY = "_PyEval_EvalFrameDefault,PyObject_Call,PyObject_GetAttr,PyObject_Vectorcall,"
+BUSY += "PyThread_*,PyErr_CheckSignals"
 
 
 @pytest.mark.parametrize("suite", ["test_threading", "test_signal", "test_subprocess"])
