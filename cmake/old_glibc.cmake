@@ -10,8 +10,8 @@ set(moved_from_libdl.so.2
   "GLIBC_2.3.4 dlmopen")
 set(moved_from_libpthread.so.0
   "GLIBC_2.2.5 pthread_attr_getstack pthread_create pthread_detach pthread_getattr_np pthread_getcpuclockid \
-pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_mutex_trylock pthread_once \
-pthread_setspecific pthread_sigmask")
+pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_mutex_timedlock \
+pthread_mutex_trylock pthread_once pthread_setspecific pthread_sigmask")
 set(moved_from_librt.so.1 "GLIBC_2.3.3 timer_create timer_delete timer_settime")
 
 function(add_stand_in file folder)
