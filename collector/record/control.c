@@ -215,6 +215,8 @@ void control_serve(Control *control)
     Reply *reply = channel_take(control->channel, &order);
     if (!reply)
         return;
+    if (covers(control, order.pid, control->root))
+        order.pid = 0;
     obey(control, &order, reply);
     reply_unref(reply);
 }

@@ -133,6 +133,18 @@ static void add_basis(Document *document, const cJSON *samples)
                   text->str);
 }
 
+static void explain_addresses(Document *document, const GPtrArray *stages)
+{
+    for (unsigned i = 0; i < stages->len; i++) {
+        g_autoptr(GPtrArray) functions = rows_of(stages->pdata[i], "functions", "label");
+        const cJSON *hottest = functions->len ? functions->pdata[0] : NULL;
+        if (text_in(hottest, "module") && strstr(text_in(hottest, "label"), "+0x")) {
+            document_note(document, "%s has no symbols for some functions; install its debug file to name them.", text_in(hottest, "module"));
+            return;
+        }
+    }
+}
+
 static void add_callers(Document *document, const cJSON *samples, bool all)
 {
     static const Column columns[] = {
@@ -187,6 +199,7 @@ void section_samples(Document *document, const Report *report, unsigned show)
     for (unsigned i = 0; i < stages->len && (all || i < STAGES_SHOWN); i++)
         add_functions(table, stages->pdata[i], least_ms, all);
     add_basis(document, samples);
+    explain_addresses(document, stages);
     add_callers(document, samples, all);
 }
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -14,6 +15,7 @@
 enum {
     PAGE = 4096,
     RING_SIZE = 512 << 10,
+    RINGS_TO_AFFORD = 24,
     SMALLEST_RING = 128 << 10,
     /* Rings are locked memory, of which a user has little: past these, a thread must compute to get one. */
     EAGER_THREADS = 8,
@@ -108,13 +110,23 @@ static Timer *add_timer(Running *running, int tid)
     return timer;
 }
 
+/* A larger ring rides out a longer stall of the collector, but the first threads must leave room for more. */
+static size_t affordable_size(size_t size)
+{
+    struct rlimit locked;
+    getrlimit(RLIMIT_MEMLOCK, &locked);
+    while (geteuid() != 0 && size > SMALLEST_RING && locked.rlim_cur < RINGS_TO_AFFORD * size)
+        size /= 2;
+    return size;
+}
+
 static void map_ring(Running *running, Timer *timer)
 {
     uint64_t cpu_ns = 0;
     bool is_eager = running->mapped < EAGER_THREADS;
     if (!is_eager && (read(timer->fd, &cpu_ns, sizeof cpu_ns) < 0 || cpu_ns < running->period / 4))
         return;
-    for (timer->size = is_eager ? RING_SIZE : RING_SIZE / 2; timer->size >= SMALLEST_RING; timer->size /= 2) {
+    for (timer->size = affordable_size(is_eager ? RING_SIZE : RING_SIZE / 2); timer->size >= SMALLEST_RING; timer->size /= 2) {
         void *ring = mmap(NULL, PAGE + timer->size, PROT_READ | PROT_WRITE, MAP_SHARED, timer->fd, 0);
         if (ring != MAP_FAILED) {
             timer->ring = ring;

@@ -81,7 +81,7 @@ static uint64_t slot_of(const Frame *frame)
 static void describe_place(Sample *sample, const Node *node)
 {
     GString *path = g_string_new(NULL);
-    for (; node && node->level; node = node->parent) {
+    for (; node->level; node = node->parent) {
         g_string_prepend(g_string_prepend(path, path->len ? "/" : ""), node->label);
         sample->call_label_length = (uint32_t)strlen(node->label);
     }
@@ -94,9 +94,9 @@ static bool locate(const Frames *frames, Sample *sample, uint64_t now)
     const Thread *thread = g_hash_table_lookup(frames->threads, GINT_TO_POINTER(sample->tid));
     const Frame *top = thread ? thread->top : NULL;
     /* No event says that a worker has left a region, but by the end of its stage it has. */
-    bool is_in_region = thread && thread->region && thread->region->inside && !top;
-    const Node *node = is_in_region ? thread->region : top ? top->node : NULL;
-    if (node && !node_is_reported(node))
+    bool is_in_region = thread && thread->region && thread->region->inside;
+    const Node *node = top ? top->node : is_in_region ? thread->region : tree_node(&frames->tree, NODE_ROOT);
+    if (node->index != NODE_ROOT && !node_is_reported(node))
         return false;
     describe_place(sample, node);
     sample->slot = top ? slot_of(top) : NO_SLOT;

@@ -72,6 +72,13 @@ KEEP static void run_generated(void)
     BARRIER();
 }
 
+KEEP static void in_parallel(void)
+{
+#pragma omp parallel num_threads(3)
+    multiply();
+    BARRIER();
+}
+
 static void *work(void *unused)
 {
     for (int i = 0; i < 10; i++)
@@ -117,6 +124,8 @@ int main(int argc, char **argv)
         copy_logits(), marked_work();
     for (int i = 0; SCENARIO("deep") && i < 10; i++)
         recurse(100), run_generated();
+    for (int i = 0; SCENARIO("parallel") && i < 10; i++)
+        in_parallel();
     pthread_t threads[12];
     for (int i = 0; SCENARIO("threads") && i < 12; i++)
         pthread_create(&threads[i], NULL, work, NULL);

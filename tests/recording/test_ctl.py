@@ -75,6 +75,10 @@ def test_the_pid_of_mip_run_stands_for_its_program(tmp_path):
     with serving(tmp_path, launcher=[MIP, "run", "--"], TMPDIR=tmp_path) as server:
         assert server.process.pid != server.pid
         assert mip("ctl", server.process.pid, "pause", env=places).stdout == f"paused {server.pid} served\n"
+        server.ctl("pause")
+        mip("ctl", server.process.pid, "resume", env=places)
+        worker = server.tell("fork")
+        assert mip("ctl", worker, "snapshot").stdout.endswith(f"mip-{worker}.json\n")
         server.stop()
 
 

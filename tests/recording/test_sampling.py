@@ -102,6 +102,17 @@ def test_deep_stacks_and_generated_code_keep_their_stage(tmp_path):
     assert stage(report, "run_generated")["functions"][0]["label"] == "(generated code) ← run_generated"
 
 
+def test_openmp_workers_compute_under_the_stage_that_started_them(tmp_path):
+    report = sample(tmp_path, "parallel", "in_parallel", "-fopenmp", OMP_WAIT_POLICY="passive")
+    assert stage(report, "in_parallel")["computing_ms"] == pytest.approx(10 * 3 * 30, rel=0.3)
+
+
+def test_a_name_of_over_1024_bytes_is_demangled(tmp_path):
+    symbol = "_ZN5model6kernelI" + "N5model4TileE" * 100 + "EEvv"
+    report = sample(tmp_path, "sync", "", f"-Dnormalize={symbol}")
+    assert stage(report, "marked")["functions"][0]["name"] == "model::kernel"
+
+
 def test_a_separate_debug_file_gives_a_stripped_program_its_names(tmp_path):
     program = shutil.copy(build("sampled.c"), tmp_path / "server")
     subprocess.run(["objcopy", "--only-keep-debug", program, tmp_path / "server.debug"], check=True)
@@ -117,6 +128,7 @@ def test_a_separate_debug_file_gives_a_stripped_program_its_names(tmp_path):
     symbols = subprocess.check_output(["nm", build("sampled.c")], text=True).splitlines()
     (address,) = [int(line.split()[0], 16) for line in symbols if line.endswith(" normalize")]
     assert hottest(tmp_path / "without") == f"server+{address:#x}"
+    assert "server has no symbols" in mip("report", cwd=tmp_path / "without").stdout
 
 
 def test_the_program_sees_no_signal_and_no_eintr(tmp_path):
