@@ -180,6 +180,7 @@ static Report *stage_report(Process *process, const Clock *clock)
         g_ptr_array_add(report->notes, g_strdup_printf("The program was ended by signal %d (%s).",
                                                        process->signal, g_strsignal(process->signal)));
     frames_fill_report(&process->replay.frames, report, clock->ns);
+    gpu_fill_report(process->replay.gpu, &process->replay.frames.tree, report);
     describe_steering(process, report, clock->ns);
     return report;
 }
@@ -196,7 +197,6 @@ Report *process_figures(Process *process, const Clock *clock)
 Snapshot *process_snapshot(Process *process, const Clock *clock)
 {
     Report *report = stage_report(process, clock);
-    gpu_fill_report(process->replay.gpu, &process->replay.frames.tree, report);
     slowest_fill_report(&process->replay.frames.tree, report, process->started);
 
     uint64_t overflowed;

@@ -139,7 +139,9 @@ static void explain_addresses(Document *document, const GPtrArray *stages)
         g_autoptr(GPtrArray) functions = rows_of(stages->pdata[i], "functions", "label");
         const cJSON *hottest = functions->len ? functions->pdata[0] : NULL;
         if (text_in(hottest, "module") && strstr(text_in(hottest, "label"), "+0x")) {
-            document_note(document, "%s has no symbols for some functions; install its debug file to name them.", text_in(hottest, "module"));
+            document_note(document,
+                          "%s has no symbols for some functions; install its debug file to name them.",
+                          text_in(hottest, "module"));
             return;
         }
     }

@@ -126,7 +126,8 @@ static void map_ring(Running *running, Timer *timer)
     bool is_eager = running->mapped < EAGER_THREADS;
     if (!is_eager && (read(timer->fd, &cpu_ns, sizeof cpu_ns) < 0 || cpu_ns < running->period / 4))
         return;
-    for (timer->size = affordable_size(is_eager ? RING_SIZE : RING_SIZE / 2); timer->size >= SMALLEST_RING; timer->size /= 2) {
+    for (timer->size = affordable_size(is_eager ? RING_SIZE : RING_SIZE / 2); timer->size >= SMALLEST_RING;
+         timer->size /= 2) {
         void *ring = mmap(NULL, PAGE + timer->size, PROT_READ | PROT_WRITE, MAP_SHARED, timer->fd, 0);
         if (ring != MAP_FAILED) {
             timer->ring = ring;
