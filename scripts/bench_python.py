@@ -1,16 +1,20 @@
 #!/usr/bin/env python3
 """What Python stages cost, beside cProfile, VizTracer, torch.profiler and ml-inference-profiler.
 
-Needs a build and scripts/install-test-programs.sh. Each figure is the least CPU time of the measured thread
-over many short runs, in several processes that take turns with the other tools'.
+Needs a build and scripts/install-test-programs.sh. A shared machine's speed drifts by more than some of these
+costs. So each tool has a process, all on one core, and they take turns of a few milliseconds. A figure is the
+median, over all turns, of a tool's CPU time as a multiple of the plain process's in the same turn.
 """
 
 import argparse
+import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,30 +29,48 @@ SETTINGS = {
     "mip modules": {"MIP_STAGES": "", "MIP_TORCH": "modules"},
     "mip modules and operators": {"MIP_STAGES": "pytorch", "MIP_TORCH": "modules"},
 }
-Times = dict[str, dict[str, float]]
+TURNS = 30
 
 
-def run_once(python: Path, tool: str, loads: list[str]) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("MIP_")}
-        variables |= {"PYTHONHASHSEED": "0", "PYTHONPATH": str(BUILD / "python")}
-        if tool in SETTINGS:
-            variables |= SETTINGS[tool] | {"LD_PRELOAD": str(BUILD / "libmip.so"), "MIP_BUFFER": "256"}
-        command = [str(python), str(ROOT / "scripts/bench_python_load.py"), tool, *loads]
-        done = subprocess.run(command, env=variables, cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr)
+@contextlib.contextmanager
+def worker(python: Path, tool: str, load: str, packages: str) -> Iterator[Callable[[], float]]:
+    """Gives a function that has it take a turn."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("MIP_")}
+    variables |= {"PYTHONHASHSEED": "0", "PYTHONPATH": packages}
+    if tool in SETTINGS:
+        variables |= SETTINGS[tool] | {"LD_PRELOAD": str(BUILD / "libmip.so"), "MIP_INTERVAL": "0"}
+    command = [str(python), str(ROOT / "scripts/bench_python_load.py"), tool, load]
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/stderr", "w+") as stderr:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, env=variables, cwd=folder, stdin=pipe, stdout=pipe, stderr=stderr
+        ) as child:
+
+            def take_turn() -> float:
+                assert child.stdin and child.stdout
+                os.write(child.stdin.fileno(), b"\n")
+                answer = child.stdout.readline() or sys.exit(Path(stderr.name).read_text())
+                os.sched_setaffinity(child.pid, {max(os.sched_getaffinity(0))})
+                return float(answer)
+
+            yield take_turn
         # A call that was dropped, or never hooked, would be cheap.
-        reports = [json.loads(path.read_text()) for path in Path(folder).glob("mip-*.json")]
-        if tool in SETTINGS and not any(r["stage_calls"] and not r["dropped_calls"] for r in reports):
-            sys.exit(f"{tool} did not record every call:\n{done.stderr}")
-    times: dict[str, float] = json.loads(done.stdout)
-    return times
+        if tool in SETTINGS:
+            (report,) = [json.loads(path.read_text()) for path in Path(folder).glob("mip-*.json")]
+            hooked = report["stage_calls"] or (load == "other" and report["hooks"][0]["status"] == "hooked")
+            if report["dropped_calls"] or not hooked:
+                sys.exit(f"{tool} did not record every call")
 
 
-def measure(python: Path, tools: list[str], loads: list[str], rounds: int) -> Times:
-    runs = [{tool: run_once(python, tool, loads) for tool in ["none", *tools]} for _ in range(rounds)]
-    return {tool: {load: min(run[tool][load] for run in runs) for load in loads} for tool in runs[0]}
+def measure(python: Path, tools: list[str], load: str, rounds: int, packages: str = "") -> dict[str, float]:
+    """Each tool's time, at the speed of the first one's best turns. Each round has new processes."""
+    turns: list[list[float]] = []
+    for _ in range(rounds):
+        with contextlib.ExitStack() as stack:
+            workers = [stack.enter_context(worker(python, tool, load, packages)) for tool in tools]
+            turns += [[take_turn() for take_turn in workers] for _ in range(TURNS + 1)][1:]
+    base = statistics.quantiles([turn[0] for turn in turns], n=4)[0]
+    return {tool: base * statistics.median(t[i] / t[0] for t in turns) for i, tool in enumerate(tools)}
 
 
 def print_head(*titles: str) -> None:
@@ -59,18 +81,17 @@ def functions(rounds: int) -> None:
     print_head("Python", "Tool", "Added to a call", "Added to other code")
     for version, python in (PYTHONS | EQUIPPED).items():
         tools = ["mip", "cProfile", *(["VizTracer"] if version in EQUIPPED else [])]
-        times = measure(python, tools, ["call", "other"], rounds)
+        calls, others = (measure(python, ["none", *tools], load, rounds) for load in ("call", "other"))
         for tool in tools:
-            call = times[tool]["call"] - times["none"]["call"]
-            other = times[tool]["other"] / times["none"]["other"] - 1
+            call, other = calls[tool] - calls["none"], others[tool] / others["none"] - 1
             print(f"| {version} | {tool} | {call:.0f} ns | {other:.1%} |", flush=True)
 
 
 def modules(rounds: int) -> None:
     print_head("Python", "Tool", "A pass", "Added", "Of what torch.profiler adds")
     for version, python in EQUIPPED.items():
-        tools = ["mip modules", "mip modules and operators", "torch.profiler"]
-        times = {tool: row["model"] / 1e6 for tool, row in measure(python, tools, ["model"], rounds).items()}
+        tools = ["none", "mip modules", "mip modules and operators", "torch.profiler"]
+        times = {tool: ns / 1e6 for tool, ns in measure(python, tools, "model", rounds).items()}
         for tool, ms in times.items():
             added = ms - times["none"]
             share = added / (times["torch.profiler"] - times["none"])
@@ -79,8 +100,12 @@ def modules(rounds: int) -> None:
 
 def marks(rounds: int) -> None:
     print_head("Python", "libmip's `with stage()`", "ml-inference-profiler's", "Ratio")
-    for version, python in EQUIPPED.items():
-        ours, theirs = measure(python, [], ["libmip", "ml_inference_profiler"], rounds)["none"].values()
+    for version, python in list(EQUIPPED.items())[-1:]:  # one, since pip builds all of mip for each
+        with tempfile.TemporaryDirectory() as packages:
+            install = ["-m", "pip", "install", "--quiet", "--target", packages, str(ROOT)]
+            subprocess.run([str(python), *install], check=True)
+            tools = ["libmip", "ml_inference_profiler"]
+            ours, theirs = measure(python, tools, "mark", rounds, packages).values()
         print(f"| {version} | {ours:.0f} ns | {theirs:.0f} ns | {ours / theirs:.2f} |", flush=True)
 
 

@@ -1,7 +1,11 @@
-"""The measured side of bench_python.py: `TOOL LOAD...` prints each load's least CPU time, in ns, as JSON."""
+"""The measured side of bench_python.py. For each line of input it runs a load, and prints the CPU time in ns.
+
+Usage: bench_python_load.py TOOL LOAD
+"""
 
 import contextlib
 import cProfile
+import functools
 import importlib
 import json
 import sys
@@ -10,8 +14,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 Load = tuple[Callable[[], object], int]  # what to time, and what to divide its time by
-CALLS = 5000
-SECONDS = 0.25
+CALLS = 2000
+RUNS = 3
 
 
 def named(value: int) -> int:
@@ -104,45 +108,42 @@ def marked_stages(package: str) -> Load:
     return run, CALLS
 
 
-def start_tool(tool: str) -> contextlib.AbstractContextManager[object]:
-    if tool == "cProfile":
-        return cProfile.Profile()
-    if tool == "VizTracer":
-        tracer = importlib.import_module("viztracer").VizTracer(verbose=0, register_global=False)
-        stack = contextlib.ExitStack()
-        tracer.start()
-        stack.callback(tracer.stop)
-        return stack
-    if tool == "torch.profiler":
-        profile: contextlib.AbstractContextManager[object]
-        profile = importlib.import_module("torch.profiler").profile()
-        return profile
-    return contextlib.nullcontext()
+@functools.cache
+def viztracer() -> Any:
+    return importlib.import_module("viztracer").VizTracer(verbose=0, register_global=False)
 
 
-def least_time(run: Callable[[], object]) -> int:
-    times: list[int] = []
-    while sum(times) < SECONDS * 1e9:
-        start = time.thread_time_ns()
-        run()
-        times.append(time.thread_time_ns() - start)
-    return min(times)
+@contextlib.contextmanager
+def running(tool: str) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if tool == "cProfile":
+            stack.enter_context(cProfile.Profile())
+        elif tool == "torch.profiler":
+            stack.enter_context(importlib.import_module("torch.profiler").profile())
+        elif tool == "VizTracer":
+            viztracer().start()
+            stack.callback(viztracer().stop)
+        yield
 
 
-def main(tool: str, *names: str) -> None:
-    loads: dict[str, Callable[[], Load]] = {
+def time_of(run: Callable[[], object]) -> int:
+    start = time.thread_time_ns()
+    run()
+    return time.thread_time_ns() - start
+
+
+def main(tool: str, load: str) -> None:
+    loads = {
         "call": named_calls,
         "other": other_code,
         "model": model_pass,
-        "libmip": lambda: marked_stages("libmip"),
-        "ml_inference_profiler": lambda: marked_stages("ml_inference_profiler"),
+        "mark": lambda: marked_stages(tool),
     }
-    times = {}
-    for name in names:
-        run, count = loads[name]()
-        with start_tool(tool):
-            times[name] = least_time(run) / count
-    print(json.dumps(times))
+    run, count = loads[load]()
+    for _ in sys.stdin:
+        with running(tool):
+            least = min([time_of(run) for _ in range(RUNS)])
+        print(least / count, flush=True)
 
 
 if __name__ == "__main__":
