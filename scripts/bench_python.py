@@ -29,7 +29,8 @@ SETTINGS = {
     "mip modules": {"MIP_STAGES": "", "MIP_TORCH": "modules"},
     "mip modules and operators": {"MIP_STAGES": "pytorch", "MIP_TORCH": "modules"},
 }
-TURNS = 30
+# Processes differ by a few percent among themselves: so many short lives, where they start quickly.
+TURNS = {"call": 5, "other": 5, "model": 20, "mark": 10}
 
 
 @contextlib.contextmanager
@@ -68,7 +69,7 @@ def measure(python: Path, tools: list[str], load: str, rounds: int, packages: st
     for _ in range(rounds):
         with contextlib.ExitStack() as stack:
             workers = [stack.enter_context(worker(python, tool, load, packages)) for tool in tools]
-            turns += [[take_turn() for take_turn in workers] for _ in range(TURNS + 1)][1:]
+            turns += [[take_turn() for take_turn in workers] for _ in range(TURNS[load] + 1)][1:]
     base = statistics.quantiles([turn[0] for turn in turns], n=4)[0]
     return {tool: base * statistics.median(t[i] / t[0] for t in turns) for i, tool in enumerate(tools)}
 
@@ -100,17 +101,17 @@ def modules(rounds: int) -> None:
 
 def marks(rounds: int) -> None:
     print_head("Python", "libmip's `with stage()`", "ml-inference-profiler's", "Ratio")
-    for version, python in list(EQUIPPED.items())[-1:]:  # one, since pip builds all of mip for each
-        with tempfile.TemporaryDirectory() as packages:
-            install = ["-m", "pip", "install", "--quiet", "--target", packages, str(ROOT)]
-            subprocess.run([str(python), *install], check=True)
-            tools = ["libmip", "ml_inference_profiler"]
-            ours, theirs = measure(python, tools, "mark", rounds, packages).values()
-        print(f"| {version} | {ours:.0f} ns | {theirs:.0f} ns | {ours / theirs:.2f} |", flush=True)
+    python = EQUIPPED["3.11"]
+    with tempfile.TemporaryDirectory() as packages:
+        pip = [str(python), "-m", "pip", "--quiet", "--disable-pip-version-check", "install"]
+        build = ["--no-build-isolation", f"--config-settings=build-dir={BUILD}/wheel"]
+        subprocess.run([*pip, *build, "--target", packages, str(ROOT)], check=True)
+        ours, theirs = measure(python, ["libmip", "ml_inference_profiler"], "mark", rounds, packages).values()
+    print(f"| 3.11 | {ours:.0f} ns | {theirs:.0f} ns | {ours / theirs:.2f} |")
 
 
 def main() -> None:
-    parts = {"functions": (functions, 5), "modules": (modules, 2), "marks": (marks, 3)}
+    parts = {"functions": (functions, 11), "modules": (modules, 3), "marks": (marks, 3)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, help="processes for each figure")

@@ -64,7 +64,7 @@ def other_code() -> Load:
 def model_pass() -> Load:
     """GPT-2's shape, so narrow that nearly all of its time is overhead: 12 blocks, 111 module calls."""
     torch: Any = importlib.import_module("torch")
-    nn, width = torch.nn, 64
+    nn, width = torch.nn, 16
     torch.set_num_threads(1)
 
     def attend(self: Any, x: Any) -> Any:
@@ -86,7 +86,7 @@ def model_pass() -> Load:
                 "attention": attention({"qkv": nn.Linear(width, 3 * width), "out": nn.Linear(width, width)}),
                 "between": nn.LayerNorm(width),
                 "up": nn.Linear(width, 4 * width),
-                "gelu": nn.GELU(),
+                "gelu": nn.GELU("tanh"),
                 "down": nn.Linear(4 * width, width),
             }
         )
@@ -133,7 +133,7 @@ def time_of(run: Callable[[], object]) -> int:
 
 
 def main(tool: str, load: str) -> None:
-    loads = {
+    loads: dict[str, Callable[[], Load]] = {
         "call": named_calls,
         "other": other_code,
         "model": model_pass,

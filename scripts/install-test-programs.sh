@@ -27,6 +27,6 @@ for version in 3.10 3.11 3.12 3.14; do
     conda "python$version" "python=$version" pip
 done
 conda python3.13 python=3.13 pip 'pytorch-cpu=*=cpu_generic*' numpy
-"$cache/python3.13/bin/python" -m pip install --quiet gevent ml-inference-profiler==0.1.0 viztracer
+"$cache/python3.13/bin/python" -m pip install --quiet gevent viztracer
 "$cache/venv/bin/hf" download --quiet sentence-transformers/all-MiniLM-L6-v2 \
     config.json model.safetensors tokenizer.json tokenizer_config.json vocab.txt >/dev/null

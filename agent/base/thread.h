@@ -33,6 +33,7 @@ typedef struct {
     bool vforked;                     /* the thread may be running as its own child */
     bool holds_lock, locked_for_fork; /* the lock of session/request.h */
     volatile int mute;                /* calls are the library's own, and not recorded */
+    struct PythonThread *python;      /* python/stages.h */
 } Thread;
 
 _Static_assert(offsetof(Thread, gate) == THREAD_GATE && offsetof(Thread, lanes[0].chunk) == THREAD_CHUNK &&

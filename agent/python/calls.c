@@ -46,8 +46,7 @@ Watch *calls_discover(PythonThread *thread, PyObject *code, PyObject *globals)
 
 static PyObject *read_argument(const Watch *watch, ssize_t index, ArgumentReader *read, void *frame)
 {
-    PyObject *wanted = py.tuple_get(watch->arguments, index);
-    PyObject *value = read(frame, py.long_get(py.tuple_get(wanted, 0)), py.tuple_get(wanted, 1));
+    PyObject *value = read(frame, watch->arguments[index].position, watch->arguments[index].name);
     if (value)
         return value;
     py.error_clear();
@@ -56,29 +55,46 @@ static PyObject *read_argument(const Watch *watch, ssize_t index, ArgumentReader
 
 static PyObject *read_arguments(const Watch *watch, ArgumentReader *read, void *frame)
 {
-    ssize_t count = py.tuple_size(watch->arguments);
+    ssize_t count = watch->argument_count;
     PyObject *values = py.tuple_new(count);
     for (ssize_t i = 0; values && i < count; i++)
         py.tuple_set(values, i, read_argument(watch, i, read, frame));
     return values;
 }
 
+/* An entry of adapter.module_sites, unpacked: between two layers, the processor's caches are cold. */
+typedef struct {
+    PyObject *module, *model; /* weak references */
+    uint32_t site;
+} KnownModule;
+
 /* An entry outlives its module, whose address another may get; and the model that its name came from. */
-static uint32_t known_site(PyObject *module)
+static bool describes(const KnownModule *known, const PyObject *module)
 {
-    enum { MODULE, MODEL, SITE };
-    OWNED id = py.id_of(module);
-    PyObject *entry = id ? py.dict_get(adapter.module_sites, id) : NULL;
-    OWNED owner = entry ? py.call_bare(py.tuple_get(entry, MODULE)) : NULL;
-    OWNED model = owner == module ? py.call_bare(py.tuple_get(entry, MODEL)) : NULL;
-    if (model && model != py.none)
-        return (uint32_t)py.long_get(py.tuple_get(entry, SITE));
-    py.error_clear();
-    return UNNAMED;
+    return known->module && py_referent(known->module) == module && py_referent(known->model) != py.none;
 }
 
-static void start_module(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
-                         void *frame)
+static uint32_t known_site(PyObject *module)
+{
+    enum { SLOT_BITS = 12 };
+    static KnownModule slots[1 << SLOT_BITS];
+    KnownModule *known = &slots[(uintptr_t)module * 0x9e3779b97f4a7c15ULL >> (64 - SLOT_BITS)];
+    if (describes(known, module))
+        return known->site;
+    OWNED id = py.id_of(module);
+    PyObject *entry = id ? py.dict_get(adapter.module_sites, id) : NULL;
+    py.error_clear();
+    if (!entry)
+        return UNNAMED;
+    py.decref(known->module);
+    py.decref(known->model);
+    *known = (KnownModule){py_new_reference(py.tuple_get(entry, 0)), py_new_reference(py.tuple_get(entry, 1)),
+                           (uint32_t)py.long_get(py.tuple_get(entry, 2))};
+    return describes(known, module) ? known->site : UNNAMED;
+}
+
+__attribute__((noinline)) static void start_module(PythonThread *thread, PyObject *code, const Watch *watch,
+                                                   ArgumentReader *read, void *frame)
 {
     OWNED module = read_argument(watch, 0, read, frame);
     bool is_outermost = !thread->open_modules;
@@ -102,7 +118,7 @@ static void start_module(PythonThread *thread, PyObject *code, const Watch *watc
     }
 }
 
-static void finish_pass(PythonThread *thread, PyObject *result, PyObject *exception)
+__attribute__((noinline)) static void finish_pass(PythonThread *thread, PyObject *result, PyObject *exception)
 {
     OWNED finish = thread->finish_pass;
     thread->finish_pass = NULL;

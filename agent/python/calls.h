@@ -4,13 +4,19 @@
 
 #include "python/stages.h"
 
+enum { ARGUMENT_LIMIT = 3 };
+
 /* Hangs on a code object, and is freed with it. */
 typedef struct {
-    uint32_t site;       /* of its stage, or SITE_NONE */
-    bool is_module_call; /* its arguments are a PyTorch module, and that call's args and kwargs */
-    bool is_followed;    /* a generator whose ranges are suspended with it */
-    PyObject *observer;  /* gets the arguments at each start; or NULL */
-    PyObject *arguments; /* for those two kinds, a tuple of (position, name) */
+    uint32_t site;          /* of its stage, or SITE_NONE */
+    bool is_module_call;    /* its arguments are a PyTorch module, and that call's args and kwargs */
+    bool is_followed;       /* a generator whose ranges are suspended with it */
+    PyObject *observer;     /* gets the arguments at each start; or NULL */
+    ssize_t argument_count; /* of those that these two kinds read */
+    struct {
+        long position;
+        PyObject *name;
+    } arguments[ARGUMENT_LIMIT];
 } Watch;
 
 /* The watch of all code that the adapter has seen and does not want. */

@@ -105,7 +105,13 @@ DEFINE(observe)
 {
     Watch *watch = watch_add(arguments[0]);
     if (watch) {
-        watch->arguments = py_new_reference(arguments[1]);
+        ssize_t wanted = py.tuple_size(arguments[1]);
+        watch->argument_count = wanted < ARGUMENT_LIMIT ? wanted : ARGUMENT_LIMIT;
+        for (ssize_t i = 0; i < watch->argument_count; i++) {
+            PyObject *pair = py.tuple_get(arguments[1], i);
+            watch->arguments[i].position = py.long_get(py.tuple_get(pair, 0));
+            watch->arguments[i].name = py_new_reference(py.tuple_get(pair, 1));
+        }
         watch->is_module_call = arguments[2] == py.none;
         watch->observer = watch->is_module_call ? NULL : py_new_reference(arguments[2]);
     }

@@ -18,21 +18,22 @@ static PyObject *running_generator(void)
     return frame ? py.frame_generator(frame) : NULL;
 }
 
-/* Each callback gets the code, an offset and, for some events, a value. */
+/* Each callback gets the code, an offset and, for some events, a value. None is immortal in these versions.
+ */
 static PyObject *on_start(PyObject *self, PyObject *const *arguments, ssize_t count)
 {
     (void)self, (void)count;
     PyObject *code = arguments[0];
     PythonThread *thread = python_thread();
     if (!thread || thread->is_in_adapter)
-        return py_new_reference(py.none);
+        return py.none;
     const Watch *watch = watch_of(code);
     watch = watch ? watch : calls_discover(thread, code, py.globals());
     if (watch == &unwatched)
         return py_new_reference(disable);
     if (watch)
         call_start(thread, code, watch, read_variable, NULL);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 static PyObject *on_return(PyObject *self, PyObject *const *arguments, ssize_t count)
@@ -41,7 +42,7 @@ static PyObject *on_return(PyObject *self, PyObject *const *arguments, ssize_t c
     PythonThread *thread = python_thread();
     if (thread)
         call_end(thread, arguments[0], arguments[2], NULL);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 static PyObject *on_yield(PyObject *self, PyObject *const *arguments, ssize_t count)
@@ -52,7 +53,7 @@ static PyObject *on_yield(PyObject *self, PyObject *const *arguments, ssize_t co
     OpenStage *stage = thread && generator ? stage_find(thread, arguments[0]) : NULL;
     if (stage)
         call_yield(thread, stage, generator);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 static void resume(PyObject *code, bool is_thrown_into)
@@ -67,7 +68,7 @@ static PyObject *on_resume(PyObject *self, PyObject *const *arguments, ssize_t c
 {
     (void)self, (void)count;
     resume(arguments[0], false);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 /* These two events cannot be asked for by code object. */
@@ -77,7 +78,7 @@ static PyObject *on_throw(PyObject *self, PyObject *const *arguments, ssize_t co
     const Watch *watch = watch_of(arguments[0]);
     if (watch && (watch->site || watch->is_followed))
         resume(arguments[0], true);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 static PyObject *on_unwind(PyObject *self, PyObject *const *arguments, ssize_t count)
@@ -87,14 +88,14 @@ static PyObject *on_unwind(PyObject *self, PyObject *const *arguments, ssize_t c
     PythonThread *thread = watch && watch != &unwatched ? python_thread() : NULL;
     if (thread)
         call_end(thread, arguments[0], NULL, arguments[2]);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 static PyObject *set_disable(PyObject *self, PyObject *const *arguments, ssize_t count)
 {
     (void)self, (void)count;
     disable = py_new_reference(arguments[0]);
-    return py_new_reference(py.none);
+    return py.none;
 }
 
 bool monitoring_add_callbacks(PyObject *core)

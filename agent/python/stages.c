@@ -16,19 +16,19 @@ static PyObject *parked, *on_holder_freed;
 
 static void free_thread(void *thread)
 {
+    thread_self()->python = NULL;
     free(((PythonThread *)thread)->stages);
     free(thread);
 }
 
-PythonThread *python_thread(void)
+PythonThread *python_thread_new(void)
 {
-    PythonThread *thread = pthread_getspecific(thread_key);
-    if (__builtin_expect(!thread, 0) && (thread = calloc(1, sizeof *thread)) &&
-        pthread_setspecific(thread_key, thread) != 0) {
+    PythonThread *thread = calloc(1, sizeof *thread);
+    if (thread && pthread_setspecific(thread_key, thread) != 0) {
         free(thread);
         return NULL;
     }
-    return thread;
+    return thread_self()->python = thread;
 }
 
 static bool make_room(PythonThread *thread, unsigned count)

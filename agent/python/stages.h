@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/thread.h"
 #include "python/cpython.h"
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     bool cannot_park; /* its generator may be in its finalizer, past the clearing of weak references */
 } OpenStage;
 
-typedef struct {
+typedef struct PythonThread {
     OpenStage *stages;
     unsigned depth, capacity;
     unsigned open_modules;
@@ -27,8 +28,14 @@ typedef struct {
 
 bool stages_setup(void);
 
+PythonThread *python_thread_new(void);
+
 /* NULL if there is no memory for it. */
-PythonThread *python_thread(void);
+static inline PythonThread *python_thread(void)
+{
+    PythonThread *thread = thread_self()->python;
+    return __builtin_expect(thread != NULL, 1) ? thread : python_thread_new();
+}
 
 /* Valid until the next change to the thread's stages. NULL if there is no memory. */
 OpenStage *stage_open(PythonThread *thread, const void *owner, uint32_t site);
