@@ -9,6 +9,7 @@
 
 Watch unwatched;
 ssize_t watch_index;
+uint32_t modules_freed;
 
 static void free_watch(void *watch)
 {
@@ -62,35 +63,32 @@ static PyObject *read_arguments(const Watch *watch, ArgumentReader *read, void *
     return values;
 }
 
-/* An entry of adapter.module_sites, unpacked: between two layers, the processor's caches are cold. */
-typedef struct {
-    PyObject *module, *model; /* weak references */
-    uint32_t site;
-} KnownModule;
-
 /* An entry outlives its module, whose address another may get; and the model that its name came from. */
-static bool describes(const KnownModule *known, const PyObject *module)
+static uint32_t look_up_site(PyObject *module)
 {
-    return known->module && py_referent(known->module) == module && py_referent(known->model) != py.none;
-}
-
-static uint32_t known_site(PyObject *module)
-{
-    enum { SLOT_BITS = 12 };
-    static KnownModule slots[1 << SLOT_BITS];
-    KnownModule *known = &slots[(uintptr_t)module * 0x9e3779b97f4a7c15ULL >> (64 - SLOT_BITS)];
-    if (describes(known, module))
-        return known->site;
+    enum { MODULE, MODEL, SITE };
     OWNED id = py.id_of(module);
     PyObject *entry = id ? py.dict_get(adapter.module_sites, id) : NULL;
+    OWNED owner = entry ? py.call_bare(py.tuple_get(entry, MODULE)) : NULL;
+    OWNED model = owner == module ? py.call_bare(py.tuple_get(entry, MODEL)) : NULL;
+    if (model && model != py.none)
+        return (uint32_t)py.long_get(py.tuple_get(entry, SITE));
     py.error_clear();
-    if (!entry)
-        return UNNAMED;
-    py.decref(known->module);
-    py.decref(known->model);
-    *known = (KnownModule){py_new_reference(py.tuple_get(entry, 0)), py_new_reference(py.tuple_get(entry, 1)),
-                           (uint32_t)py.long_get(py.tuple_get(entry, 2))};
-    return describes(known, module) ? known->site : UNNAMED;
+    return UNNAMED;
+}
+
+/* A layer's work leaves the processor's caches cold, so the usual case reads one line of memory. */
+static uint32_t known_site(PyObject *module)
+{
+    enum { SLOT_BITS = 11 };
+    static struct KnownModule {
+        const PyObject *module;
+        uint32_t site, modules_freed;
+    } slots[1 << SLOT_BITS];
+    struct KnownModule *known = &slots[(uintptr_t)module * 0x9e3779b97f4a7c15ULL >> (64 - SLOT_BITS)];
+    if (known->module != module || known->modules_freed != modules_freed || known->site == UNNAMED)
+        *known = (struct KnownModule){module, look_up_site(module), modules_freed};
+    return known->site;
 }
 
 __attribute__((noinline)) static void start_module(PythonThread *thread, PyObject *code, const Watch *watch,

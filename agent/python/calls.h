@@ -23,6 +23,9 @@ typedef struct {
 extern Watch unwatched;
 extern ssize_t watch_index;
 
+/* Changes whenever an entry of adapter.module_sites lapses. */
+extern uint32_t modules_freed;
+
 bool calls_setup(void);
 
 /* NULL for code that the adapter has yet to see. */

@@ -148,6 +148,12 @@ DEFINE(end_range)
     return nothing();
 }
 
+DEFINE(on_module_freed)
+{
+    modules_freed++;
+    return nothing();
+}
+
 DEFINE(leave_out)
 {
     PythonThread *thread = python_thread();
@@ -193,6 +199,7 @@ PyObject *core_new(void)
         CORE_FUNCTION(follow),
         CORE_FUNCTION(begin_range),
         CORE_FUNCTION(end_range),
+        CORE_FUNCTION(on_module_freed),
         CORE_FUNCTION(leave_out),
         CORE_FUNCTION(on_greenlet_switch),
         {0},

@@ -44,8 +44,8 @@ const char *cpython_load(void *library)
     }
     if (strstr(version, "free-threading"))
         return "this is a free-threaded build of Python, and mip relies on the GIL";
-    if (py.minor < 13 && dlsym(library, "_Py_ForgetReference"))
-        return "this Python was built with Py_TRACE_REFS, which changes the layout of its objects";
+    if (py.minor < MONITORING_PYTHON && dlsym(library, "_Py_ForgetReference"))
+        return "this Python was built with Py_TRACE_REFS, which changes the layout of its frames";
 
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
         bool is_renamed = symbols[i].later_symbol && py.minor >= MONITORING_PYTHON;

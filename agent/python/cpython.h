@@ -1,5 +1,5 @@
 /* The part of CPython's C API that mip uses, looked up at run time so that one library serves every version.
- * Objects are opaque here; but for py_referent(), only eval_frame.c knows a layout. */
+ * Objects are opaque here; only eval_frame.c knows a layout. */
 #pragma once
 
 #include <stdbool.h>
@@ -91,12 +91,6 @@ static inline PyObject *py_new_reference(PyObject *object)
 {
     py.incref(object);
     return object;
-}
-
-/* PyWeakref_GET_OBJECT: what a weak reference refers to, or None. */
-static inline PyObject *py_referent(const PyObject *reference)
-{
-    return ((PyObject *const *)reference)[2];
 }
 
 static inline void py_release(PyObject **object)

@@ -118,7 +118,8 @@ class Modules:
                 continue
             seen.add(id(module))
             if self.label(module) is None:
-                self.sites[id(module)] = (ref(module), ref(root), self.host.module_site(label), label)
+                site, freed = self.host.module_site(label), self.host.core.on_module_freed
+                self.sites[id(module)] = (ref(module, freed), ref(root, freed), site, label)
             for name, child in reversed(children_of(module)):
                 stack.append((child, prefix + name, prefix if name == COMPILED_CHILD else f"{prefix}{name}."))
 
