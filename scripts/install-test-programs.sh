@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the real programs that tests/real and the benchmarks run: some 8 GB, in ~/.cache/mip.
-# Needs micromamba, for conda-forge's packages, and the environment that scripts/test.sh makes.
+# Needs micromamba, for conda-forge's packages. Some of the Debian packages are servers, which apt may start.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cache="${MIPTEST_CACHE:-$HOME/.cache/mip}"
@@ -18,6 +18,8 @@ command -v micromamba >/dev/null || {
     echo "micromamba is missing; see https://mamba.readthedocs.io" >&2
     exit 1
 }
+scripts/install-test-tools.sh
+scripts/install-packages.sh real
 "$cache/venv/bin/pip" install --quiet -r tests/real/requirements.txt
 conda glibc-2.28 sysroot_linux-64=2.28
 conda llama 'llama.cpp=9222=cpu*'

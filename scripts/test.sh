@@ -5,10 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 venv="${MIPTEST_CACHE:-$HOME/.cache/mip}/venv"
 
-scripts/install-packages.sh build test
-[ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet -r tests/requirements.txt
-
+scripts/install-test-tools.sh
 cmake -S . -B build -DMIP_WERROR=ON --log-level=WARNING
 cmake --build build --parallel "$(nproc)" --target all unit-tests
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure
