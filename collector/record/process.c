@@ -180,7 +180,7 @@ static Report *stage_report(Process *process, const Clock *clock)
         g_ptr_array_add(report->notes, g_strdup_printf("The program was ended by signal %d (%s).",
                                                        process->signal, g_strsignal(process->signal)));
     frames_fill_report(&process->replay.frames, report, clock->ns);
-    gpu_fill_report(process->replay.gpu, &process->replay.frames.tree, report);
+    gpu_fill_report(process->replay.gpu, &process->replay.frames, report);
     describe_steering(process, report, clock->ns);
     return report;
 }

@@ -109,6 +109,8 @@ static void subtract_stage(Stage *stage, const Stage *earlier)
     /* Negative where a call that was open has ended: with total_ms, it leaves the time inside the window. */
     stage->unfinished_ms -= earlier->unfinished_ms;
     stage->gpu_ms -= fmax(earlier->gpu_ms, 0);
+    stage->awaited_ms -= earlier->awaited_ms;
+    stage->passed_on_ms -= earlier->passed_on_ms;
     subtract_histogram(&stage->histogram, &earlier->histogram);
 }
 

@@ -14,9 +14,10 @@ from collections.abc import Callable
 from typing import Any
 
 Step = Callable[[], Any]
-STEPS = 50
+
 # "cpu" tries the script itself on a machine without a GPU.
 DEVICE = os.environ.get("MIPTEST_DEVICE", "cuda")
+STEPS = 50 if DEVICE == "cuda" else 1
 
 
 def load(name: str) -> Any:

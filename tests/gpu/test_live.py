@@ -38,3 +38,10 @@ def test_a_capture_keeps_to_its_seconds_despite_its_margins(tmp_path):
     steps = [event for event in events if event["name"] == "step"]
     assert 300_000 < max(e["ts"] + e["dur"] for e in steps) - min(e["ts"] for e in steps) <= 500_010
     assert sum(e["name"] == "cuLaunchKernel" for e in events) == pytest.approx(len(steps), abs=2)
+
+
+def test_top_shows_gpu_time(tmp_path):
+    with running(tmp_path) as pid:
+        rows = json.loads(mip("top", pid, "--json").stdout)["stages"]
+    (step,) = [row for row in rows if row["label"] == "step"]
+    assert [value > 0 for key, value in step.items() if key.startswith("gpu")] == [True]

@@ -286,11 +286,12 @@ static cJSON *make_section(const Gpu *gpu, const Tree *tree, Sums *sums)
     return cuda;
 }
 
-void gpu_fill_report(Gpu *gpu, const Tree *tree, Report *report)
+void gpu_fill_report(Gpu *gpu, const Frames *frames, Report *report)
 {
     if (!gpu)
         return;
-    gpu_place_early_work(gpu, NULL);
+    const Tree *tree = &frames->tree;
+    gpu_place_early_work(gpu, frames->timeline);
     journal_settle(gpu->journal);
     g_autoptr(GHashTable) by_subject = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) subjects = g_ptr_array_new_with_free_func(g_free);

@@ -177,11 +177,10 @@ static int launch(CUfunction f, const CUlaunchConfig *config, bool is_per_thread
     const char *lazy_ms = f->is_loaded ? NULL : getenv("MIPTEST_LAZY_LOAD_MS");
     f->is_loaded = true;
     spin(lazy_ms ? strtoull(lazy_ms, NULL, 10) * 1000000 : LAUNCH_NS);
-    Work work = {WORK_KERNEL, f->name, .ns = (uint64_t)(*(double *)parameters[0] * 1000)};
-    if (getenv("MIPTEST_QUEUE_MS"))
-        sleep_until(
-            config->stream->busy_until -
-            (config->stream->busy_until ? strtoull(getenv("MIPTEST_QUEUE_MS"), NULL, 10) * 1000000 : 0));
+    Work work = {WORK_KERNEL, .name = f->name, .ns = (uint64_t)(*(double *)parameters[0] * 1000)};
+    const char *queue_ms = getenv("MIPTEST_QUEUE_MS");
+    if (queue_ms && config->stream->busy_until)
+        sleep_until(config->stream->busy_until - strtoull(queue_ms, NULL, 10) * 1000000);
     memcpy(work.grid, config->grid, sizeof work.grid);
     memcpy(work.block, config->block, sizeof work.block);
     return submit(resolve(config->stream, is_per_thread), work);

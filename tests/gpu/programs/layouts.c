@@ -1,6 +1,6 @@
 /* Compiles only if the library's declarations, and the stand-in CUPTI's, agree with the toolkit's headers.
  * It prints the table of wrapped functions. */
-#if __has_include(<cupti.h>)
+#if __has_include(<cupti.h>) && __has_include("cuda/cupti_api.h")
 #include <cuda.h>
 #include <cupti.h>
 #include <stdio.h>

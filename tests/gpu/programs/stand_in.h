@@ -83,11 +83,11 @@ const char *stand_in_last_entry(void);
 /* For the stand-in CUPTI. */
 typedef struct {
     enum { WORK_KERNEL, WORK_COPY, WORK_MEMSET } kind;
-    const char *name;
     unsigned grid[3], block[3];
-    uint64_t bytes, ns, start;
     int from, to; /* 0 pageable, 1 pinned, 2 device */
     unsigned device, stream, correlation;
+    const char *name;
+    uint64_t bytes, ns, start;
 } Work;
 
 typedef struct {
