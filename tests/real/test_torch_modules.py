@@ -1,10 +1,11 @@
 """MIP_TORCH=modules, on an interpreter with sys.monitoring and on one without."""
 
+import subprocess
 import textwrap
 
 import pytest
 import pythons
-from recorder import record, record_and_compare
+from recorder import record
 
 PRELUDE = """
 import torch
@@ -35,9 +36,9 @@ def python(request):
 
 @pytest.fixture
 def run(tmp_path, python):
-    def run_with_torch(source, stages="", torch="modules", how=record):
+    def run_with_torch(source, stages="", torch="modules"):
         (tmp_path / "app.py").write_text(PRELUDE + textwrap.dedent(source))
-        return how(tmp_path, [python, "app.py"], stages, torch=torch)
+        return record(tmp_path, [python, "app.py"], stages, torch=torch)
 
     return run_with_torch
 
@@ -128,7 +129,7 @@ def test_ranges_are_stages_and_leave_the_thread_with_their_coroutine(run):
     assert report.stage("fails")["errors"] == 1
 
 
-def test_compiled_code_gets_no_break_and_no_recompile(run):
+def test_compiled_code_gets_no_break_and_no_recompile(run, python):
     recording = run(
         """
         from torch._dynamo.testing import CompileCounter
@@ -154,9 +155,10 @@ def test_compiled_code_gets_no_break_and_no_recompile(run):
         print(dict(counters["frames"]), sorted(counters["graph_break"].values()))
         """,
         "py:app.step,py:app.scale,py:app.outside",
-        how=record_and_compare,
     )
     report = recording.report
+    plain = subprocess.run([python, recording.folder / "app.py"], capture_output=True, text=True, check=True)
+    assert recording.stdout == plain.stdout
     assert recording.stdout.split()[:3] == ["1", "2", "4"]
     assert report.calls["step"] == report.calls["outside/Tanh"] == report.calls["compiled Net"] == 5
     assert report.hook("py:app.scale")["calls"] == 0
