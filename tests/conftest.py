@@ -1,9 +1,15 @@
 """Fixtures that tests in several folders share."""
 
 import shutil
+import signal
 
 import browser
 import pytest
+
+# A run in the background or under nohup ignores these, and so would the programs that tests stop with them.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-/* For scripts/benchmark_hooks.py.
+/* For scripts/bench_hooks.py.
  *   calls cost            prints the nanoseconds per call of `empty`, and per pair of clock reads
  *   calls paced N RATE    makes N calls, at RATE a second or as fast as it can
  *   calls                 does nothing */

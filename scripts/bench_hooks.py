@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What recording costs, beside uftrace and bare clock reads, in one run.
 
-usage: scripts/benchmark_hooks.py [call] [rate] [memory] [startup] [llama]
+usage: scripts/bench_hooks.py [call] [rate] [memory] [startup] [llama]
 
 Needs build/, uftrace, and scripts/install-test-programs.sh. docs/performance.md has the method.
 """
@@ -120,13 +120,13 @@ def added_ms(command: Command, pairs: int) -> str:
 
 def startup() -> None:
     print(f"Start and exit of a small program: {added_ms([compile_calls('calls')], 100)} (goal: 10)")
-    print(f"  import torch: {added_ms([CACHE / 'venv/bin/python', '-c', 'import torch'], 20)} (goal: 150)")
+    print(f"  import torch: {added_ms([CACHE / 'venv/bin/python', '-c', 'import torch'], 12)} (goal: 150)")
 
 
 def llama() -> None:
-    model = CACHE / "bench-12x768.gguf"
+    model = CACHE / "bench-12x512.gguf"
     if not model.exists():
-        output([sys.executable, ROOT / "tests/real/programs/tiny_gguf.py", model, "12", "768"])
+        output([sys.executable, ROOT / "tests/real/programs/tiny_gguf.py", model, "12", "512"])
 
     def token_ms(threads: int, environment: dict[str, str] | None) -> float:
         flags = f"-p 0 -n 32 -r 5 -t {threads} -o json".split()
