@@ -52,20 +52,27 @@ def median_with_error(values: list[float]) -> tuple[float, float]:
 
 
 def call() -> None:
+    for rate in ("5e6", "inf"):
+        call_at(rate)
+
+
+def call_at(rate: str) -> None:
     plain, with_mcount = compile_calls("calls"), compile_calls("calls-pg", "-pg")
     rows: dict[str, list[float]] = {"plain": [], "clock": [], "mip": [], "uftrace": []}
     dropped = 0
-    for _ in range(5):
-        unhooked, clock, _ = output([plain, "cost"]).split()
-        hooked, _, made = output([plain, "cost"], preloading(stages="empty")).split()
+    for _ in range(3):
+        unhooked, clock, _ = output([plain, "cost", rate]).split()
+        hooked, _, made = output([plain, "cost", rate], preloading(stages="empty")).split()
         report = take_report()
         assert report["stage_calls"] + report["dropped_calls"] == int(made)
         dropped += report["dropped_calls"]
-        peer = output(["uftrace", "record", "--no-libcall", "--no-event", "-F", "empty", with_mcount, "cost"])
+        peer = output(
+            ["uftrace", "record", "--no-libcall", "--no-event", "-F", "empty", with_mcount, "cost", rate]
+        )
         for row, value in zip(rows.values(), (unhooked, clock, hooked, peer.split()[0]), strict=True):
             row.append(float(value))
     ns = {name: statistics.median(values) for name, values in rows.items()}
-    print(f"Empty call: {ns['plain']:.1f} ns plain, {ns['mip']:.1f} ns hooked ({dropped} dropped)")
+    print(f"Empty call at {rate}/s: {ns['plain']:.1f} ns plain, {ns['mip']:.1f} hooked, {dropped} dropped")
     print(f"  two clock reads {ns['clock']:.1f} ns: {ns['mip'] / ns['clock']:.2f} times that (goal: 1.5)")
     print(f"  uftrace {ns['uftrace']:.1f} ns: {ns['mip'] / ns['uftrace']:.2f} of that (goal: 0.33)")
 

@@ -71,6 +71,7 @@
 	mov CHUNK_USED(%rcx), %edx
 	cmp %fs:THREAD_LIMIT(%rsi), %edx
 	jae \slow\()_full
+	prefetchw CHUNK_EVENTS + 1024(%rcx, %rdx) /* the collector's core had these lines last */
 	mov %rax, CHUNK_EVENTS(%rcx, %rdx)
 	lea \slot, %rax
 	shr $3, %rax

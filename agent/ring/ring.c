@@ -6,6 +6,8 @@
 #include "session/session.h"
 
 enum {
+    CACHE_LINE = 64,
+    PREFETCHED = 1024, /* bytes that thunk.S reads ahead */
     CAPACITY = sizeof((RingChunk *)0)->events,
     HEADROOM = 16 * sizeof(Event), /* in each chunk, for the ends of open calls when the pool is empty */
     KEYS_WITHOUT_MALLOC = 32,      /* glibc keeps this many keys' values in the thread's descriptor */
@@ -111,6 +113,8 @@ static bool add_chunk(Lane *lane, PoolShare share)
     if (index == NO_CHUNK)
         return false;
     RingChunk *chunk = chunk_at(session.recording, index), *last = lane->chunk;
+    for (size_t ahead = 0; ahead <= PREFETCHED; ahead += CACHE_LINE)
+        __asm__("prefetchw %0" : : "m"(((const char *)chunk->events)[ahead]));
     chunk->head.kind = CHUNK_RING;
     atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
     atomic_store_explicit(&chunk->next, NO_CHUNK, memory_order_relaxed);

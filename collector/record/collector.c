@@ -229,7 +229,7 @@ static bool tree_has_ended(Collector *collector)
 static void conclude(Collector *collector, const Setup *setup, Ticket ticket)
 {
     collector->root_has_ended = true;
-    if (collector->can_sample && watch_has_child_on_its_way(&collector->root, collector->store->folder))
+    if (collector->can_sample && watch_has_preloading_child(&collector->root))
         collector->expects_until = collector->clock.ns + START_DEADLINE_NS;
     /* When PID 1 exits, the kernel kills all the rest at once, the collector included. */
     bool has_ended = tree_has_ended(collector), ends_now = has_ended || collector->root.pid == 1;

@@ -76,25 +76,26 @@ bool watch_maps_folder(const Watch *watch, const char *folder)
     return !*maps || strstr(maps, folder);
 }
 
-static bool is_on_its_way(const Watch *child, const char *folder)
+static bool preloads_library(const Watch *child)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/environ", child->pid);
+    g_autofree char *name = read_process_file(child, "comm");
     g_autofree char *environment = NULL;
     gsize size = 0;
-    if (!g_file_get_contents(path, &environment, &size, NULL) || watch_has_ended(child))
+    if (strcmp(name, "mip-keeper\n") == 0 || !g_file_get_contents(path, &environment, &size, NULL) ||
+        watch_has_ended(child))
         return false;
     /* In the middle of exec, there is no environment yet. */
-    return !size ||
-           (memmem(environment, size, folder, strlen(folder)) && memmem(environment, size, "libmip", 6));
+    return !size || memmem(environment, size, "libmip", strlen("libmip"));
 }
 
-bool watch_has_child_on_its_way(const Watch *watch, const char *folder)
+bool watch_has_preloading_child(const Watch *watch)
 {
     g_autofree char *name = g_strdup_printf("task/%d/children", watch->pid);
     g_autofree char *children = read_process_file(watch, name);
     char *at = children;
     for (long pid; (pid = strtol(at, &at, 10)) > 0;)
-        if (is_on_its_way(&(Watch){(int)pid, -1}, folder))
+        if (preloads_library(&(Watch){(int)pid, -1}))
             return true;
     return false;
 }

@@ -18,5 +18,5 @@ int watch_exit_status(const Watch *watch);
 /* False only if the process can be seen to have no mapping of a file in that folder, as after exec. */
 bool watch_maps_folder(const Watch *watch, const char *folder);
 
-/* Whether a child of its runs a program that preloads the library and has the folder in its environment. */
-bool watch_has_child_on_its_way(const Watch *watch, const char *folder);
+/* Whether a live child of its has the library in its environment. */
+bool watch_has_preloading_child(const Watch *watch);

@@ -19,6 +19,13 @@ enum {
     SHARE_OF_FREE_SPACE = 8, /* the program may need /dev/shm too, and Docker's has only 64 MiB */
     NAMES_AHEAD = (256 << 10) / NAME_UNIT,
     HEARTBEAT_US = 100000,
+    /* Reserving takes up to 1 ms a MiB, and a core from a program that is starting. So at first the pool
+     * grows only as there are signs that it will be used. */
+    EARLY_US = 50000,
+    EARLY_BEAT_US = 1000,
+    CHUNKS_WITH_NO_NAMES = 2 * MIB_IN_CHUNKS,
+    CHUNKS_WITH_NO_CALLS = 8 * MIB_IN_CHUNKS,
+    CHUNKS_THAT_SHOW_CALLS = 8,
 };
 
 char **store_places(void)
@@ -66,18 +73,28 @@ static bool reserve_more_chunks(Store *store)
     return true;
 }
 
+static bool has_enough_for_now(const Store *store)
+{
+    bool has_names = store->recording->names_used > SITE_FIRST;
+    return store->recording->fresh < CHUNKS_THAT_SHOW_CALLS &&
+           store->chunks_reserved >= (has_names ? CHUNKS_WITH_NO_CALLS : CHUNKS_WITH_NO_NAMES);
+}
+
 static void *keep(void *data)
 {
     Store *store = data;
+    int64_t early_until = g_get_monotonic_time() + EARLY_US;
     g_mutex_lock(&store->lock);
     while (!store->closing) {
         store->recording->heartbeat++;
         reserve_names(store, store->recording->names_used > NAMES_AHEAD / 4 ? 16 * NAMES_AHEAD : NAMES_AHEAD);
         g_mutex_unlock(&store->lock);
-        bool grew = reserve_more_chunks(store);
+        bool holds_back = g_get_monotonic_time() < early_until && has_enough_for_now(store);
+        bool grew = !holds_back && reserve_more_chunks(store);
         g_mutex_lock(&store->lock);
         if (!grew && !store->closing)
-            g_cond_wait_until(&store->wake, &store->lock, g_get_monotonic_time() + HEARTBEAT_US);
+            g_cond_wait_until(&store->wake, &store->lock,
+                              g_get_monotonic_time() + (holds_back ? EARLY_BEAT_US : HEARTBEAT_US));
     }
     g_mutex_unlock(&store->lock);
     return NULL;

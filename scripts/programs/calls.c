@@ -1,12 +1,13 @@
 /* For scripts/bench_hooks.py.
- *   calls cost            prints the nanoseconds per call of `empty`, and per pair of clock reads
+ *   calls cost RATE       prints the nanoseconds per call of `empty`, made in bursts at RATE a second
+ *                         overall, and per pair of clock reads
  *   calls paced N RATE    makes N calls, at RATE a second or as fast as it can
  *   calls                 does nothing */
 #include <x86intrin.h>
 
 #include "program.h"
 
-enum { ROUNDS = 41, CALLS_PER_ROUND = 100000, PACE = 1000 };
+enum { ROUNDS = 801, CALLS_PER_ROUND = 5000, PACE = 1000 };
 
 KEEP void empty(void)
 {
@@ -36,11 +37,12 @@ static double round_ns(void (*function)(void))
 
 int main(int argc, char **argv)
 {
-    if (SCENARIO("cost")) {
-        double calls[ROUNDS], reads[ROUNDS];
+    if (SCENARIO("cost") && argc > 2) {
+        double calls[ROUNDS], reads[ROUNDS], start = now_ms(), rate = strtod(argv[2], NULL);
         for (int i = 0; i < ROUNDS; i++) {
             calls[i] = round_ns(empty);
             reads[i] = round_ns(two_clock_reads);
+            spin_ms(start + (i + 1) * CALLS_PER_ROUND / rate * 1e3 - now_ms());
         }
         qsort(calls, ROUNDS, sizeof *calls, ascending);
         qsort(reads, ROUNDS, sizeof *reads, ascending);
