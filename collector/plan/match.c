@@ -256,6 +256,25 @@ static void look_around(const ModuleFile *file, GPtrArray *functions)
     }
 }
 
+/* Whether only presets' plain names apply, and the exports had them all. That spares a program that asked
+ * for nothing the search of all local symbols, which for libtorch_cpu are 77 MB. */
+static bool presets_are_satisfied(const Search *search)
+{
+    g_autoptr(GHashTable) matched = g_hash_table_new(NULL, NULL);
+    g_autoptr(GList) functions = g_hash_table_get_values(search->by_address);
+    for (GList *item = functions; item; item = item->next)
+        g_hash_table_add(matched, (void *)function_pattern(item->data));
+    for (unsigned i = 0; i < search->gates->len; i++) {
+        const GArray *members = g_array_index(search->gates, Gate, i).members;
+        for (unsigned k = 0; k < members->len; k++) {
+            const Pattern *pattern = search->selection->patterns->pdata[g_array_index(members, unsigned, k)];
+            if (!pattern->preset || pattern->is_glob || !g_hash_table_contains(matched, pattern))
+                return false;
+        }
+    }
+    return true;
+}
+
 GPtrArray *match_functions(const ModuleFile *file, const char *loaded_as, const Selection *selection,
                            GHashTable *excluded)
 {
@@ -265,8 +284,13 @@ GPtrArray *match_functions(const ModuleFile *file, const char *loaded_as, const 
     g_autoptr(GHashTable) split_functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Search search = {file, selection, gates, found, excluded_addresses, split_functions};
     SymbolCursor cursor = {0};
-    for (Symbol symbol; gates->len && module_file_next(file, &cursor, &symbol);)
+    bool is_past_exports = false;
+    for (Symbol symbol; gates->len && module_file_next(file, &cursor, &symbol);) {
+        if (cursor.table > 0 && !is_past_exports && presets_are_satisfied(&search))
+            break;
+        is_past_exports = cursor.table > 0;
         try_symbol(&search, &symbol);
+    }
     GPtrArray *functions = collect(&search, excluded);
     look_around(file, functions);
     return functions;
