@@ -23,7 +23,7 @@ struct Model {
 };
 
 template <class T> struct Cache {
-    template <class U> KEEP static void store(T, U)
+    template <class U> __attribute__((noinline)) static void store(T, U)
     {
         sink = sizeof(T) * 16 + sizeof(U);
     }
