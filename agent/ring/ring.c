@@ -178,7 +178,8 @@ Lane *lane_acquire(Thread *thread, bool starts_call)
         return NULL;
     thread->vforked = false;
     Lane *lane = thread->lanes;
-    if (thread->gate & 1) {
+    /* A thunk that a fork interrupted leaves the child's epoch in the gate, which is still 0. */
+    if ((thread->gate & 1) || !thread->gate) {
         thread->gate = (uintptr_t)__builtin_frame_address(0);
     } else if (!thread->second_lane_busy) {
         thread->second_lane_busy = true;
