@@ -63,6 +63,8 @@ class Options(ctypes.Structure):
         ("rank", ctypes.c_int),
         ("max_bytes", ctypes.c_uint64),
         ("in_background", ctypes.c_bool),
+        ("since", ctypes.c_int64),
+        ("until", ctypes.c_int64),
     ]
 
 

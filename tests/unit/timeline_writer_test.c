@@ -24,8 +24,8 @@ static void remove_path(void)
 
 static TimelineWriter *start(uint64_t max_bytes)
 {
-    TimelineWriter *writer =
-        timeline_writer_start(&(TimelineOptions){path, "serv\"er", 40, 3, max_bytes, false}, NULL);
+    TimelineWriter *writer = timeline_writer_start(
+        &(TimelineOptions){path, "serv\"er", 40, 3, max_bytes, .in_background = false}, NULL);
     ck_assert_ptr_nonnull(writer);
     return writer;
 }
@@ -141,11 +141,12 @@ END_TEST
 START_TEST(a_writer_that_cannot_start_says_why)
 {
     g_autoptr(GError) no_room = NULL, no_folder = NULL;
-    ck_assert_ptr_null(timeline_writer_start(&(TimelineOptions){path, "p", 1, -1, 50, false}, &no_room));
+    ck_assert_ptr_null(
+        timeline_writer_start(&(TimelineOptions){path, "p", 1, -1, 50, .in_background = false}, &no_room));
     ck_assert(strstr(no_room->message, "cap"));
     g_autofree char *below_a_file = g_build_filename(path, "trace", NULL);
-    ck_assert_ptr_null(
-        timeline_writer_start(&(TimelineOptions){below_a_file, "p", 1, -1, 5000, false}, &no_folder));
+    ck_assert_ptr_null(timeline_writer_start(
+        &(TimelineOptions){below_a_file, "p", 1, -1, 5000, .in_background = false}, &no_folder));
     ck_assert(strstr(no_folder->message, "Not a directory"));
 }
 END_TEST
