@@ -13,11 +13,13 @@
 static inline __attribute__((always_inline)) void burn(double ms)
 {
     struct timespec now;
-    for (double end = 0, at = 0; at <= end; end = end > 0 ? end : at + ms) {
+    double end = 0, at = 0;
+    while (at <= end) {
         for (int i = 0; i < 200000; i++)
             BARRIER();
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
         at = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+        end = end > 0 ? end : at + ms;
     }
 }
 
@@ -126,7 +128,7 @@ int main(int argc, char **argv)
         recurse(100), run_generated();
     for (int i = 0; SCENARIO("parallel") && i < 10; i++)
         in_parallel();
-    pthread_t threads[12];
+    pthread_t threads[12] = {0};
     for (int i = 0; SCENARIO("threads") && i < 12; i++)
         pthread_create(&threads[i], NULL, work, NULL);
     for (int i = 0; SCENARIO("threads") && i < 12; i++)
