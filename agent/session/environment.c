@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/sys.h"
+#include "mip_contract.h"
 
 static bool begins_with(const char *text, const char *prefix)
 {
@@ -18,7 +19,7 @@ static bool is_for_collector(const char *setting)
         "PMIX_RANK=", "SLURM_PROCID=", "TORCH_TRACE=",          "TORCH_DTRACE="};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (begins_with(setting, prefixes[i]))
-            return true;
+            return !begins_with(setting, SESSION_VARIABLE "=");
     return false;
 }
 

@@ -20,5 +20,6 @@ static inline bool failed(bool value)
     return value;
 }
 
-/* Prints "mip: ..." on stderr, as printable text. */
-void warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Adds the line "mip: ...", as printable text, to `lines`; or prints it on stderr if that is NULL. */
+void say(GString *lines, const char *format, ...) G_GNUC_PRINTF(2, 3);
+#define warn(...) say(NULL, __VA_ARGS__)

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "record/control_target.h"
+#include "record/live/control_target.h"
 
 extern const Command ctl_command;
 

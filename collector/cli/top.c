@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "record/control_target.h"
+#include "record/live/control_target.h"
 #include "render/output.h"
 #include "render/top_document.h"
 

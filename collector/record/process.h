@@ -1,11 +1,11 @@
 /* One program image in one process, from its start or fork to its end or exec. */
 #pragma once
 
-#include "record/control_channel.h"
+#include "record/live/control_channel.h"
 #include "record/liveness.h"
-#include "record/rings.h"
+#include "record/replay/rings.h"
+#include "record/replay/sleep.h"
 #include "record/setups.h"
-#include "record/sleep.h"
 #include "record/ticket.h"
 #include "sample/sampler.h"
 

@@ -8,7 +8,7 @@
 #include "record/hook_rows.h"
 #include "record/misses.h"
 #include "record/recover.h"
-#include "record/timeline_tap.h"
+#include "record/timeline/tap.h"
 
 enum { PATHS_NAMED = 8 };
 

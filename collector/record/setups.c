@@ -3,23 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
-#include "record/compile_capture.h"
+#include "record/compile/capture.h"
 #include "record/destination.h"
-#include "record/prometheus.h"
+#include "record/live/prometheus.h"
 
 /* What `mip recover` reads: the starting folder, then the settings, NUL-separated. */
 #define SETUP_FILE "setup."
-
-void say(GString *lines, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *message = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *line = text_printable(message);
-    g_string_append_printf(lines, "mip: %s\n", line);
-}
 
 static void setup_free(void *data)
 {
@@ -61,8 +50,7 @@ static Setup *add_setup(Setups *setups, GBytes *content, size_t skip, const char
     const char *text = g_bytes_get_data(content, &size);
     g_autoptr(GPtrArray) environment = g_ptr_array_new();
     for (size_t at = skip; at < size; at += strlen(text + at) + 1)
-        if (!g_str_has_prefix(text + at, SESSION_VARIABLE "="))
-            g_ptr_array_add(environment, (void *)(text + at));
+        g_ptr_array_add(environment, (void *)(text + at));
     g_ptr_array_add(environment, NULL);
 
     Setup *setup = g_new0(Setup, 1);

@@ -4,7 +4,7 @@
 
 #include "plan/selection.h"
 #include "plan/settings.h"
-#include "record/compile_watch.h"
+#include "record/compile/watch.h"
 #include "record/store.h"
 
 typedef struct {
@@ -36,6 +36,3 @@ const Setup *setups_find(const Setups *setups, uint32_t welcome);
 
 /* The setup that a dead collector gave out as `welcome`, for `mip recover`. NULL if there is none. */
 const Setup *setups_restore(Setups *setups, uint32_t welcome);
-
-/* Adds "mip: ...\n", as printable text. */
-void say(GString *lines, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "plan/settings.h"
-#include "record/rings.h"
+#include "record/replay/rings.h"
 #include "sample/worker.h"
 
 typedef struct Sampler Sampler;

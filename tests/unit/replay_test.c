@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "memory_store.h"
-#include "record/replay.h"
+#include "record/replay/replay.h"
 #include "unit.h"
 
 enum { THREADS = 3, LABELS = 6, DEPTH = 24, STEPS = 4000, SEEDS = 200, STACK_WORDS = 1 << 20 };

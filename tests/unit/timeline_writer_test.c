@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "import/trace/reader.h"
-#include "record/timeline.h"
+#include "record/timeline/timeline.h"
 #include "unit.h"
 
 static char *path;

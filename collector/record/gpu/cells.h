@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mip_gpu_contract.h"
-#include "record/tree.h"
+#include "record/replay/tree.h"
 
 /* A kernel, a graph, a kind of copy, or memsets. */
 typedef struct {

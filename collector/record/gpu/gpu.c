@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "record/gpu/state.h"
-#include "record/timeline_tap.h"
+#include "record/timeline/tap.h"
 
 enum {
     WORDS = G_N_ELEMENTS(((GpuRecord *)0)->words),

@@ -2,7 +2,7 @@
  * such event on; every call here takes NULL for one that has none. Only the thread that drains uses it. */
 #pragma once
 
-#include "record/frames.h"
+#include "record/replay/frames.h"
 
 typedef struct Gpu Gpu;
 

@@ -1,0 +1,23 @@
+/* What each event does to a process's open calls. Any sequence of events is safe to replay. */
+#pragma once
+
+#include "record/gpu/gpu.h"
+#include "record/replay/frames.h"
+
+typedef struct {
+    Frames frames;
+    Gpu *gpu; /* NULL without CUDA */
+    uint64_t warmup;
+    bool is_paused;
+    GHashTable *regions; /* an OpenMP region -> the Node that was open when it started */
+    Histogram floor;     /* the time from each call of SITE_FLOOR to the next */
+    uint64_t floor_call_at;
+    uint64_t calls_begun;
+    uint64_t too_deep; /* calls that were left out because OPEN_LIMIT were open */
+    uint64_t damaged;  /* events of no known kind */
+} Replay;
+
+void replay_init(Replay *replay, const Store *store);
+void replay_clear(Replay *replay);
+
+void replay_event(Replay *replay, Thread *thread, uint64_t ns, EventKind kind, uint64_t word);

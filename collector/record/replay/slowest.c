@@ -1,0 +1,205 @@
+#include "record/replay/slowest.h"
+
+#include <string.h>
+
+enum {
+    KEPT = 5,
+    STAGES_SHOWN = 100, /* top-level stages, by total time */
+    CHILDREN_SHOWN = 20,
+    OTHERS = 32,              /* top-level stages that are watched on other threads */
+    WATCHED_FROM_NS = 200000, /* watching them costs too much for shorter calls */
+};
+
+typedef struct {
+    FinishedCall call;
+    uint64_t number;
+    GArray *children, *meanwhile; /* Share */
+} Slow;
+
+struct Slowest {
+    Slow calls[KEPT]; /* the slowest first */
+    Histogram self;
+    uint64_t watched;
+    Histogram *meanwhile; /* OTHERS of them, or NULL */
+};
+
+void breakdown_begin(Breakdown *breakdown, const Tree *tree, Node *stage, uint64_t now, bool has_company)
+{
+    const Figures *figures = &stage->figures;
+    breakdown->number = stage->started;
+    breakdown->other_count = 0;
+    if (!has_company || figures->total < figures->durations.count * WATCHED_FROM_NS)
+        return;
+    if (!breakdown->others_at_start)
+        breakdown->others_at_start = g_new(Share, OTHERS);
+    breakdown->other_count = OTHERS;
+    for (unsigned i = 0; i < OTHERS; i++) {
+        const Node *other = i < tree->top_level->len ? tree->top_level->pdata[i] : NULL;
+        breakdown->others_at_start[i].ns = other ? node_elapsed(other, now) : 0;
+        breakdown->others_at_start[i].calls = other ? other->started - MIN(other->inside, other->started) : 0;
+    }
+}
+
+void breakdown_add_child(Breakdown *breakdown, Node *child, uint64_t ns)
+{
+    if (child->ordinal >= breakdown->capacity) {
+        uint32_t capacity = MAX(2 * breakdown->capacity, child->ordinal + 4);
+        breakdown->children = g_renew(Share, breakdown->children, capacity);
+        memset(breakdown->children + breakdown->capacity, 0,
+               (capacity - breakdown->capacity) * sizeof(Share));
+        breakdown->capacity = capacity;
+    }
+    Share *share = &breakdown->children[child->ordinal];
+    if (!share->calls) {
+        *share = (Share){.node = child, .next_used = breakdown->first_used};
+        breakdown->first_used = child->ordinal + 1;
+    }
+    share->ns += ns;
+    share->calls++;
+}
+
+static void clear_slow(Slow *slow)
+{
+    g_clear_pointer(&slow->children, g_array_unref);
+    g_clear_pointer(&slow->meanwhile, g_array_unref);
+}
+
+/* NULL unless the call is among the slowest. */
+static Slow *keep_if_slow(Slowest *slowest, const FinishedCall *call, uint64_t number)
+{
+    Slow *place = slowest->calls + KEPT - 1;
+    if (call->ns <= place->call.ns)
+        return NULL;
+    clear_slow(place);
+    for (; place > slowest->calls && place[-1].call.ns < call->ns; place--)
+        place[0] = place[-1];
+    *place = (Slow){*call, number, g_array_new(FALSE, FALSE, sizeof(Share)),
+                    g_array_new(FALSE, FALSE, sizeof(Share))};
+    return place;
+}
+
+static void note_others(const Breakdown *breakdown, const Tree *tree, Node *stage, Slow *slow, uint64_t now)
+{
+    Slowest *slowest = stage->figures.slowest;
+    if (!slowest->meanwhile)
+        slowest->meanwhile = g_new0(Histogram, OTHERS);
+    slowest->watched++;
+    for (unsigned i = 0; i < MIN(breakdown->other_count, tree->top_level->len); i++) {
+        Node *other = tree->top_level->pdata[i];
+        const Share *at_start = &breakdown->others_at_start[i];
+        /* A stage that only waits for others explains nothing. */
+        if (other == stage || node_elapsed(other, now) <= at_start->ns ||
+            other->figures.blocked > other->figures.sampled / 2)
+            continue;
+        Share share = {other, node_elapsed(other, now) - at_start->ns, other->started - at_start->calls, 0};
+        histogram_add(&slowest->meanwhile[i], share.ns);
+        if (slow)
+            g_array_append_val(slow->meanwhile, share);
+    }
+}
+
+void breakdown_end(Breakdown *breakdown, const Tree *tree, Node *stage, const FinishedCall *call,
+                   uint64_t now)
+{
+    if (!stage->figures.slowest)
+        stage->figures.slowest = g_new0(Slowest, 1);
+    histogram_add(&stage->figures.slowest->self, call->self);
+    Slow *slow = keep_if_slow(stage->figures.slowest, call, breakdown->number);
+    for (uint32_t used = breakdown->first_used; used; used = breakdown->children[used - 1].next_used) {
+        const Share *share = &breakdown->children[used - 1];
+        histogram_add(&share->node->figures.per_request, share->ns);
+        if (slow)
+            g_array_append_val(slow->children, *share);
+    }
+    if (breakdown->other_count)
+        note_others(breakdown, tree, stage, slow, now);
+    breakdown_discard(breakdown);
+}
+
+void breakdown_discard(Breakdown *breakdown)
+{
+    for (; breakdown->first_used;
+         breakdown->first_used = breakdown->children[breakdown->first_used - 1].next_used)
+        breakdown->children[breakdown->first_used - 1].calls = 0;
+    breakdown->other_count = 0;
+}
+
+void breakdown_clear(Breakdown *breakdown)
+{
+    g_free(breakdown->children);
+    g_free(breakdown->others_at_start);
+}
+
+/* The median over `calls` calls, of which those that are not in the histogram count as 0. */
+static double usual_ms(const Histogram *histogram, uint64_t calls)
+{
+    double rank = ((double)calls - 1) / 2 - (double)(calls - MIN(histogram->count, calls));
+    if (!histogram->count || rank < 0)
+        return histogram->count && rank > -1 ? ns_to_ms(histogram->min) / 2 : 0;
+    return histogram_quantile(histogram, histogram->count > 1 ? rank / (double)(histogram->count - 1) : 0) /
+           1e6;
+}
+
+static int longest_share_first(const void *a, const void *b)
+{
+    uint64_t x = ((const Share *)a)->ns, y = ((const Share *)b)->ns;
+    return (x < y) - (x > y);
+}
+
+static void fill_shares(GArray *rows, GArray *shares, const Node *stage)
+{
+    g_array_sort(shares, longest_share_first);
+    for (unsigned i = 0; i < MIN(shares->len, CHILDREN_SHOWN); i++) {
+        const Share *share = &g_array_index(shares, Share, i);
+        const Slowest *slowest = stage->figures.slowest;
+        SlowChild *row = report_append(rows);
+        row->label = g_strdup(share->node->label);
+        row->calls = share->calls;
+        row->ms = ns_to_ms(share->ns);
+        row->usual_ms = share->node->parent == stage
+                            ? usual_ms(&share->node->figures.per_request, slowest->self.count)
+                            : usual_ms(&slowest->meanwhile[share->node->ordinal], slowest->watched);
+    }
+}
+
+static int longest_stage_first(const void *a, const void *b)
+{
+    uint64_t x = (*(const Node *const *)a)->figures.total, y = (*(const Node *const *)b)->figures.total;
+    return (x < y) - (x > y);
+}
+
+void slowest_fill_report(const Tree *tree, Report *report, uint64_t process_start)
+{
+    g_autoptr(GPtrArray) stages = g_ptr_array_copy(tree->top_level, NULL, NULL);
+    g_ptr_array_sort(stages, longest_stage_first);
+    for (unsigned i = 0; i < MIN(stages->len, STAGES_SHOWN); i++) {
+        const Node *stage = stages->pdata[i];
+        const Slowest *slowest = stage->figures.slowest;
+        for (int k = 0; slowest && k < KEPT && slowest->calls[k].children; k++) {
+            const Slow *slow = &slowest->calls[k];
+            SlowCall *row = report_add_slow_call(report, stage->label);
+            row->call = slow->number;
+            row->thread = slow->call.thread;
+            row->start_ms = ns_to_ms(slow->call.start - MIN(process_start, slow->call.start));
+            row->ms = ns_to_ms(slow->call.ns);
+            row->usual_ms = histogram_quantile(&stage->figures.durations, 0.5) / 1e6;
+            row->self_ms = ns_to_ms(slow->call.self);
+            row->usual_self_ms = histogram_quantile(&slowest->self, 0.5) / 1e6;
+            fill_shares(row->children, slow->children, stage);
+            fill_shares(row->meanwhile, slow->meanwhile, stage);
+        }
+    }
+}
+
+void slowest_free(Slowest *slowest)
+{
+    if (!slowest)
+        return;
+    for (int i = 0; i < KEPT; i++)
+        clear_slow(&slowest->calls[i]);
+    for (int i = 0; slowest->meanwhile && i < OTHERS; i++)
+        histogram_clear(&slowest->meanwhile[i]);
+    histogram_clear(&slowest->self);
+    g_free(slowest->meanwhile);
+    g_free(slowest);
+}

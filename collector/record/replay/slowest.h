@@ -1,0 +1,40 @@
+/* Why the slowest calls of a top-level stage were slow: each child's time in them, and what other threads
+ * did meanwhile, beside the usual. */
+#pragma once
+
+#include "record/replay/tree.h"
+
+typedef struct {
+    Node *node;
+    uint64_t ns, calls;
+    uint32_t next_used; /* an ordinal + 1, or 0 */
+} Share;
+
+/* What is known so far of an open call of a top-level stage. A zeroed one is ready, and so is an ended one.
+ */
+typedef struct {
+    uint64_t number;
+    Share *children; /* by ordinal */
+    uint32_t capacity, first_used;
+    Share *others_at_start; /* the first top-level stages' elapsed time and ended calls */
+    uint32_t other_count;
+} Breakdown;
+
+/* `has_company`: the process has other threads that record. */
+void breakdown_begin(Breakdown *breakdown, const Tree *tree, Node *stage, uint64_t now, bool has_company);
+void breakdown_add_child(Breakdown *breakdown, Node *child, uint64_t ns);
+
+typedef struct {
+    uint64_t start, ns, self;
+    int thread;
+} FinishedCall;
+
+void breakdown_end(Breakdown *breakdown, const Tree *tree, Node *stage, const FinishedCall *call,
+                   uint64_t now);
+
+/* For a call that will never end. */
+void breakdown_discard(Breakdown *breakdown);
+void breakdown_clear(Breakdown *breakdown);
+
+void slowest_fill_report(const Tree *tree, Report *report, uint64_t process_start);
+void slowest_free(Slowest *slowest);

@@ -1,0 +1,96 @@
+#include "record/requests.h"
+
+#include "record/roster.h"
+
+static void greet(Collector *collector, Process *process, Ticket ticket)
+{
+    for (unsigned i = 0; i < collector->processes->len; i++) {
+        Process *earlier = collector->processes->pdata[i];
+        if (earlier != process && !earlier->is_gone && earlier->watch.pid == process->pid)
+            roster_see_off(collector, earlier, watch_has_ended(&earlier->watch) ? NULL : "exec");
+    }
+    g_autoptr(GString) warnings = g_string_new(NULL);
+    const Setup *setup =
+        process->setup ? NULL : setups_welcome(&collector->setups, process->serial, warnings);
+    if (setup)
+        process_set_up(process, setup, collector->clock.ns);
+    roster_equip(collector, process);
+    process->block->is_root = process->is_root;
+    process->block->welcome = setup ? setup->welcome : 0;
+    ticket_answer(&ticket, setup ? setup->welcome : 0, warnings->str);
+}
+
+/* Whether all processes have ended, or have said that they are about to. */
+static bool tree_has_ended(Collector *collector)
+{
+    roster_take_arrivals(collector);
+    bool all_ended = true;
+    for (unsigned i = 0; i < collector->processes->len; i++) {
+        Process *process = collector->processes->pdata[i];
+        if (!process->is_gone)
+            roster_check_life(collector, process);
+        all_ended &= process->ended || !process->watch.pid || !process->setup || !process->setup->welcome;
+    }
+    return all_ended && collector->clock.ns >= collector->expects_until &&
+           store_is_deserted(collector->store);
+}
+
+void requests_conclude(Collector *collector, const Setup *setup, Ticket ticket)
+{
+    collector->root_has_ended = true;
+    if (collector->can_sample && watch_has_preloading_child(&collector->root))
+        collector->expects_until = collector->clock.ns + START_DEADLINE_NS;
+    /* When PID 1 exits, the kernel kills all the rest at once, the collector included. */
+    bool has_ended = tree_has_ended(collector), ends_now = has_ended || collector->root.pid == 1;
+    for (unsigned i = 0; !has_ended && i < collector->processes->len; i++) {
+        Process *process = collector->processes->pdata[i];
+        if (process->ended || !process->setup)
+            continue;
+        roster_catch_up(collector, process);
+        process->ended = ends_now ? "killed" : NULL;
+        roster_publish(collector, process, (Ticket){0}, false);
+    }
+    publisher_conclude(collector->publisher, setup, ends_now, ticket);
+}
+
+static void answer(Collector *collector, Process *process, Request request, Ticket ticket)
+{
+    if (request == REQUEST_HELLO) {
+        greet(collector, process, ticket);
+        return;
+    }
+    if (process->setup && request == REQUEST_PLAN) {
+        planner_plan(collector->planner, ticket, process->pid, process->setup->selection);
+        return;
+    }
+    if (process->setup && request == REQUEST_PYTHON) {
+        python_receive(collector->python, process);
+        ticket_answer(&ticket, 0, NULL);
+        return;
+    }
+    roster_catch_up(collector, process);
+    if (process->setup && request == REQUEST_SNAPSHOT) {
+        roster_publish(collector, process, ticket, true);
+    } else if (process->setup && request == REQUEST_EXIT && !process->ended) {
+        process->ended = "exit";
+        roster_publish(collector, process, process->is_root ? (Ticket){0} : ticket, false);
+        if (process->is_root)
+            requests_conclude(collector, process->setup, ticket);
+    } else {
+        if (request == REQUEST_RESET)
+            process_reset(process, collector->clock.ns);
+        ticket_answer(&ticket, 0, NULL);
+    }
+}
+
+void requests_answer(Collector *collector)
+{
+    roster_take_arrivals(collector);
+    for (unsigned i = 0; i < collector->processes->len; i++) {
+        Process *process = collector->processes->pdata[i];
+        Request request;
+        Ticket ticket;
+        if (!process->is_gone && process_take_request(process, &request, &ticket))
+            answer(collector, process, request, ticket);
+    }
+}

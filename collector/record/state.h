@@ -1,0 +1,27 @@
+/* The state of the collector's main thread, for collector.c, roster.c and requests.c. */
+#pragma once
+
+#include "record/live/control.h"
+#include "record/live/prometheus.h"
+#include "record/publisher.h"
+#include "record/python.h"
+
+enum { MS = 1000000, START_DEADLINE_NS = 2000 * MS };
+
+typedef struct {
+    Store *store;
+    Clock clock;
+    Setups setups;
+    Planner *planner;
+    Publisher *publisher;
+    Python *python;
+    Control *control;
+    SampleWorker *sample_worker;
+    Prometheus *prometheus;
+    GPtrArray *processes;
+    GHashTable *by_serial;
+    Watch root;
+    bool has_root, root_has_ended, can_sample, is_followed;
+    uint64_t expects_until; /* a program that is being started holds no lock until the library has loaded */
+    double floor_ms;
+} Collector;
