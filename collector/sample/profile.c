@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "sample/branches.h"
+#include "sample/calls.h"
 
 enum {
     BRANCH_LIMIT = 200000,
     CALLERS_PER_STAGE = 256,
     CALLERS_NAMED = 3,
-    CALLS_KEPT = 24, /* of each top-level stage: those that were seen furthest from their start */
     STAGES_SAVED = 200,
     SPOTS_SAVED = 30,
     CALLERS_SAVED = 5,
@@ -26,17 +26,12 @@ typedef struct {
 } Callers;
 
 typedef struct {
-    uint64_t number, age;
-    char *callers;
-} Call;
-
-typedef struct {
     char *path;
     bool is_hooked;
     uint64_t count, computing, waiting;
     GHashTable *spots, *callers;
     Branch branches;
-    Call *calls; /* at the top level; else NULL */
+    GArray *calls; /* at the top level; else NULL */
 } StageProfile;
 
 struct Profile {
@@ -66,9 +61,7 @@ static gboolean same_spot(const void *left, const void *right)
 static void stage_free(void *data)
 {
     StageProfile *stage = data;
-    for (int i = 0; stage->calls && i < CALLS_KEPT; i++)
-        g_free(stage->calls[i].callers);
-    g_free(stage->calls);
+    g_clear_pointer(&stage->calls, g_array_unref);
     branches_clear(&stage->branches);
     g_hash_table_unref(stage->spots);
     g_hash_table_unref(stage->callers);
@@ -197,17 +190,10 @@ static void add_call(Profile *profile, const Stack *stack, const Sample *sample)
     g_autofree char *label = g_strndup(sample->stage, sample->call_label_length);
     StageProfile *stage = find_stage(profile, label);
     if (!stage->calls)
-        stage->calls = g_new0(Call, CALLS_KEPT);
-    Call *place = stage->calls;
-    for (Call *call = stage->calls; call < stage->calls + CALLS_KEPT && place->number != sample->call; call++)
-        place = call->number == sample->call || call->age < place->age ? call : place;
-    if (place->age >= sample->call_age)
-        return;
-    if (place->number != sample->call)
-        g_clear_pointer(&place->callers, g_free);
-    *place = (Call){sample->call, sample->call_age,
-                    place->callers ? place->callers
-                                   : name_callers(stack, frames_within(stack, sample->call_slot))};
+        stage->calls = calls_new();
+    SampledCall *call = calls_note(stage->calls, sample);
+    if (!call->callers)
+        call->callers = name_callers(stack, frames_within(stack, sample->call_slot));
 }
 
 void profile_add(Profile *profile, const Sample *sample)
@@ -319,10 +305,11 @@ void profile_describe(const Profile *profile, cJSON *object)
         const StageProfile *stage = item->data;
         if (stage->count && count++ < STAGES_SAVED)
             describe_stage(stage, add_row(rows, "path", stage->path));
-        for (int i = 0; stage->calls && i < CALLS_KEPT; i++) {
-            g_autofree char *key = g_strdup_printf("%lu %s", stage->calls[i].number, stage->path);
-            if (stage->calls[i].callers)
-                cJSON_AddStringToObject(calls, key, stage->calls[i].callers);
+        for (unsigned i = 0; stage->calls && i < stage->calls->len; i++) {
+            const SampledCall *call = &g_array_index(stage->calls, SampledCall, i);
+            g_autofree char *key = g_strdup_printf("%lu %s", call->number, stage->path);
+            if (call->callers)
+                cJSON_AddStringToObject(calls, key, call->callers);
         }
     }
 }

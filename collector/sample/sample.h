@@ -1,8 +1,7 @@
 /* One look at one thread: its registers, a copy of the top of its stack, and the stage that was open. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "record/replay/slowest.h"
 
 /* In DWARF's order. */
 enum { REGISTER_BP = 6, REGISTER_SP = 7, REGISTER_IP = 16, REGISTERS };
@@ -24,7 +23,8 @@ typedef struct {
     bool is_worker;
     /* The top-level call around it. */
     uint32_t call_label_length; /* in `stage` */
-    uint64_t call, call_age, call_slot;
+    uint64_t call, call_slot;
+    uint64_t slowest_calls[SLOWEST_KEPT]; /* of its stage, so far */
 
     uint32_t stack_size;
     uint8_t stack[];

@@ -89,7 +89,7 @@ static void describe_place(Sample *sample, const Node *node)
 }
 
 /* False for a sample that is left out, as one of the warm-up is. */
-static bool locate(const Frames *frames, Sample *sample, uint64_t now)
+static bool locate(const Frames *frames, Sample *sample)
 {
     const Thread *thread = g_hash_table_lookup(frames->threads, GINT_TO_POINTER(sample->tid));
     const Frame *top = thread ? thread->top : NULL;
@@ -106,7 +106,7 @@ static bool locate(const Frames *frames, Sample *sample, uint64_t now)
         top = top->distinct;
     if (top && top->node->level == 1 && !top->is_worker) {
         sample->call = top->breakdown.number;
-        sample->call_age = now - MIN(now, top->start);
+        slowest_numbers(top->node->figures.slowest, sample->slowest_calls);
         sample->call_slot = slot_of(top);
     }
     return true;
@@ -140,7 +140,7 @@ static void attribute(Sampler *sampler, Sample *sample, Clock then, uint64_t age
     uint64_t cpu_ns = sample->is_waiting ? 0 : sample->weight;
     if (cpu_ns && sample->tid != sampler->pid)
         sampler->others_ran_at = then.ns;
-    if (sampler->rings->replay->is_paused || !locate(&sampler->rings->replay->frames, sample, then.ns)) {
+    if (sampler->rings->replay->is_paused || !locate(&sampler->rings->replay->frames, sample)) {
         g_free(sample);
         sampler->sampled_ns += cpu_ns;
     } else if (sample_worker_add(sampler->worker, sampler->profile, sample)) {

@@ -3,7 +3,6 @@
 #include <string.h>
 
 enum {
-    KEPT = 5,
     STAGES_SHOWN = 100, /* top-level stages, by total time */
     CHILDREN_SHOWN = 20,
     OTHERS = 32,              /* top-level stages that are watched on other threads */
@@ -17,7 +16,7 @@ typedef struct {
 } Slow;
 
 struct Slowest {
-    Slow calls[KEPT]; /* the slowest first */
+    Slow calls[SLOWEST_KEPT]; /* the slowest first */
     Histogram self;
     uint64_t watched;
     Histogram *meanwhile; /* OTHERS of them, or NULL */
@@ -67,7 +66,7 @@ static void clear_slow(Slow *slow)
 /* NULL unless the call is among the slowest. */
 static Slow *keep_if_slow(Slowest *slowest, const FinishedCall *call, uint64_t number)
 {
-    Slow *place = slowest->calls + KEPT - 1;
+    Slow *place = slowest->calls + SLOWEST_KEPT - 1;
     if (call->ns <= place->call.ns)
         return NULL;
     clear_slow(place);
@@ -130,6 +129,12 @@ void breakdown_clear(Breakdown *breakdown)
     g_free(breakdown->others_at_start);
 }
 
+void slowest_numbers(const Slowest *slowest, uint64_t numbers[SLOWEST_KEPT])
+{
+    for (int i = 0; i < SLOWEST_KEPT; i++)
+        numbers[i] = slowest ? slowest->calls[i].number : 0;
+}
+
 /* The median over `calls` calls, of which those that are not in the histogram count as 0. */
 static double usual_ms(const Histogram *histogram, uint64_t calls)
 {
@@ -175,7 +180,7 @@ void slowest_fill_report(const Tree *tree, Report *report, uint64_t process_star
     for (unsigned i = 0; i < MIN(stages->len, STAGES_SHOWN); i++) {
         const Node *stage = stages->pdata[i];
         const Slowest *slowest = stage->figures.slowest;
-        for (int k = 0; slowest && k < KEPT && slowest->calls[k].children; k++) {
+        for (int k = 0; slowest && k < SLOWEST_KEPT && slowest->calls[k].children; k++) {
             const Slow *slow = &slowest->calls[k];
             SlowCall *row = report_add_slow_call(report, stage->label);
             row->call = slow->number;
@@ -195,7 +200,7 @@ void slowest_free(Slowest *slowest)
 {
     if (!slowest)
         return;
-    for (int i = 0; i < KEPT; i++)
+    for (int i = 0; i < SLOWEST_KEPT; i++)
         clear_slow(&slowest->calls[i]);
     for (int i = 0; slowest->meanwhile && i < OTHERS; i++)
         histogram_clear(&slowest->meanwhile[i]);

@@ -4,6 +4,8 @@
 
 #include "record/replay/tree.h"
 
+enum { SLOWEST_KEPT = 5 };
+
 typedef struct {
     Node *node;
     uint64_t ns, calls;
@@ -35,6 +37,9 @@ void breakdown_end(Breakdown *breakdown, const Tree *tree, Node *stage, const Fi
 /* For a call that will never end. */
 void breakdown_discard(Breakdown *breakdown);
 void breakdown_clear(Breakdown *breakdown);
+
+/* The numbers of the slowest calls so far, filled up with 0. `slowest` may be NULL. */
+void slowest_numbers(const Slowest *slowest, uint64_t numbers[SLOWEST_KEPT]);
 
 void slowest_fill_report(const Tree *tree, Report *report, uint64_t process_start);
 void slowest_free(Slowest *slowest);

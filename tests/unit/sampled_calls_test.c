@@ -1,0 +1,40 @@
+#include "sample/calls.h"
+#include "unit.h"
+
+static const char *callers_of(const GArray *calls, uint64_t number)
+{
+    for (unsigned i = 0; i < calls->len; i++)
+        if (g_array_index(calls, SampledCall, i).number == number)
+            return g_array_index(calls, SampledCall, i).callers;
+    return NULL;
+}
+
+static void sample_call(GArray *calls, uint64_t number, uint64_t ns)
+{
+    SampledCall *call = calls_note(calls, &(Sample){.ns = ns, .call = number, .slowest_calls = {7, 1, 900}});
+    if (!call->callers)
+        call->callers = g_strdup_printf("first seen at %lu", ns);
+}
+
+START_TEST(the_slowest_and_the_open_calls_outlast_any_number_of_others)
+{
+    g_autoptr(GArray) calls = calls_new();
+    for (uint64_t number = 1; number <= 5000; number++) {
+        sample_call(calls, number, number);
+        if (number % 100 == 3)
+            sample_call(calls, 3, number); /* still open on another thread */
+    }
+    ck_assert_uint_eq(calls->len, CALL_LIMIT);
+    ck_assert_pstr_eq(callers_of(calls, 1), "first seen at 1");
+    ck_assert_pstr_eq(callers_of(calls, 3), "first seen at 3");
+    ck_assert_pstr_eq(callers_of(calls, 7), "first seen at 7");
+    ck_assert_pstr_eq(callers_of(calls, 900), "first seen at 900");
+    ck_assert_pstr_eq(callers_of(calls, 5000), "first seen at 5000");
+    ck_assert_pstr_eq(callers_of(calls, 2), NULL);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_slowest_and_the_open_calls_outlast_any_number_of_others);
+}
