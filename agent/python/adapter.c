@@ -24,17 +24,21 @@ static int raise_deferred(void *unused)
     return -1;
 }
 
-/* The adapter catches its own faults. What gets past it was raised by one of the program's signal handlers,
- * which Python runs in whatever code the main thread is in: so raise it again, in the program's. */
+/* The adapter catches its own faults. What gets past it was raised by one of the program's signal handlers or
+ * other threads, in whatever code was running: so raise it again, in the program's. */
 static void give_back_error(void)
 {
     PyObject *type = py.error_occurred();
-    if (!type || py.error_matches(type, *py.recursion_error) || py.error_matches(type, *py.memory_error) ||
-        !pthread_equal(pthread_self(), main_thread) || deferred.type ||
-        py.add_pending_call(raise_deferred, NULL) != 0)
+    if (!type || py.error_matches(type, *py.recursion_error) || py.error_matches(type, *py.memory_error)) {
         py.error_clear();
-    else
+    } else if (pthread_equal(pthread_self(), main_thread) && !deferred.type &&
+               py.add_pending_call(raise_deferred, NULL) == 0) {
         deferred = py_take_error();
+    } else {
+        OWNED kept = py_new_reference(type);
+        py.error_clear();
+        py.raise_in_thread(pthread_self(), kept);
+    }
 }
 
 PyObject *adapter_call(PythonThread *thread, PyObject *function, PyObject *arguments)

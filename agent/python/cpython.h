@@ -26,6 +26,7 @@ typedef struct {
     X(int, is_initialized, (void), "Py_IsInitialized", NULL, 0)                                              \
     X(int, add_audit_hook, (AuditHook *, void *), "PySys_AddAuditHook", NULL, 0)                             \
     X(int, add_pending_call, (int (*)(void *), void *), "Py_AddPendingCall", NULL, 0)                        \
+    X(int, raise_in_thread, (unsigned long, PyObject *), "PyThreadState_SetAsyncExc", NULL, 0)               \
     X(void, incref, (PyObject *), "Py_IncRef", NULL, 0)                                                      \
     X(void, decref, (PyObject *), "Py_DecRef", NULL, 0)                                                      \
     X(PyObject *, build, (const char *, ...), "Py_BuildValue", NULL, 0)                                      \

@@ -387,6 +387,40 @@ def test_a_signal_that_lands_in_the_adapter_still_reaches_the_program(run, handl
     assert (report.calls, report["notes"]) == ({"work": 1}, [])
 
 
+@pytest.mark.parametrize(
+    "start", ["serve()", "thread = threading.Thread(target=serve); thread.start(); thread.join()"]
+)
+def test_an_exception_from_another_thread_that_lands_in_the_adapter_still_reaches_the_program(run, start):
+    recording = run(
+        f"""
+        import ctypes, functools, sys, threading, time
+        class Cancelled(Exception): pass
+        def serve():
+            arguments = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(Cancelled)
+            cancel = functools.partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, *arguments)
+            adapter = sys.modules.get("_libmip_functions")
+            try:
+                if adapter:
+                    scope = dict(cancel=cancel, adapter=adapter, usual=adapter.names_of_module)
+                    source = "def once(_):\\n adapter.names_of_module = usual; cancel()\\n while True: pass"
+                    exec(compile(source, "<mip test.py>", "exec"), scope)
+                    adapter.names_of_module = scope["once"]
+                    exec("pass")
+                else:
+                    cancel()
+                for _ in range(100):
+                    time.sleep(0.01)
+            except Cancelled:
+                print("cancelled")
+        {start}
+        exec("def work(): pass\\nwork()")
+        """,
+        "py:work",
+    )
+    assert recording.stdout == "cancelled\n"
+    assert (recording.report.calls, recording.report["notes"]) == ({"work": 1}, [])
+
+
 def test_an_interpreter_that_a_server_loads_later_is_found(tmp_path):
     prefix = pythons.python("3.12").parent.parent
     library = prefix / "lib/libpython3.12.so.1.0"

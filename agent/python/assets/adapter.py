@@ -65,7 +65,7 @@ def is_ours(frame: FrameType) -> bool:
 
 
 def is_the_program_s(error: BaseException) -> bool:
-    """Whether one of its signal handlers raised it, or it was near its recursion limit already."""
+    """Whether its signal handler or another thread raised it, or it was near its recursion limit already."""
     frames = [frame for frame, _ in frames_of(error)]
     if isinstance(error, RecursionError):
         return len(frames) < RUNAWAY_DEPTH
@@ -75,7 +75,9 @@ def is_the_program_s(error: BaseException) -> bool:
         values += [item for value in values if type(value) is tuple for item in value]
         if any(value is interrupted for value in values):
             return True
-    return isinstance(error, KeyboardInterrupt)
+    # PyThreadState_SetAsyncExc() raises a bare class in whatever frame is running. Faults have messages.
+    is_bare = not error.args and not isinstance(error, AssertionError | MemoryError | StopIteration)
+    return isinstance(error, KeyboardInterrupt) or (is_bare and is_ours(frames[-1]))
 
 
 def describe(error: BaseException) -> str:
