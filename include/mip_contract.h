@@ -130,6 +130,7 @@ typedef enum {
     LOSS_NAMES,      /* dropped calls, for want of room for their name */
     LOSS_REGIONS,    /* parallel regions whose workers were not followed */
     LOSS_MODULES,    /* modules that were not looked at */
+    LOSS_NAMESPACES, /* calls of dlmopen, whose modules the library cannot see */
     LOSSES
 } Loss;
 

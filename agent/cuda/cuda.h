@@ -11,3 +11,6 @@ void cuda_notice_modules(void);
 
 /* The function that should answer dlsym for this name: `real_dlsym` itself, unless it is one to wrap. */
 void *cuda_route_dlsym(const void *handle, const char *name, void *real_dlsym);
+
+/* A module that is opened with RTLD_DEEPBIND calls libc's dlsym directly, and so gets no wrappers from it. */
+void cuda_notice_deep_binding(const char *path);

@@ -27,6 +27,8 @@ typedef struct {
 static unsigned long long loads_seen, unloads_seen;
 static unsigned modules_done;
 
+static _Atomic bool has_deep_binding;
+
 static bool is_inside(const struct dl_phdr_info *info, uintptr_t address)
 {
     for (const Elf64_Phdr *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++)
@@ -150,6 +152,12 @@ static int redirect_new_modules(struct dl_phdr_info *info, size_t size, void *da
     return 0;
 }
 
+void cuda_notice_deep_binding(const char *path)
+{
+    if (path && !lookup_is_driver_module(path))
+        has_deep_binding = true;
+}
+
 void cuda_notice_modules(void)
 {
     if (session.welcome->cuda == CUDA_OFF)
@@ -164,6 +172,8 @@ void cuda_notice_modules(void)
         dl_iterate_phdr(redirect_new_modules, &walk);
     }
     thread_unmute(thread);
+    if (walk.has_driver && atomic_exchange(&has_deep_binding, false))
+        record_notice(NOTICE_DEEP_BINDING, 0);
     if (walk.refused)
         record_notice(NOTICE_NOT_REDIRECTED, walk.refused);
 }

@@ -38,6 +38,22 @@ static void *before_loader(const uintptr_t *arguments, void *real)
     return real;
 }
 
+static void *before_dlopen(const uintptr_t *arguments, void *real)
+{
+    if (arguments[1] & RTLD_DEEPBIND)
+        cuda_notice_deep_binding((const char *)arguments[0]);
+    return before_loader(arguments, real);
+}
+
+static void *before_dlmopen(const uintptr_t *arguments, void *real)
+{
+    if (arguments[0] == LM_ID_BASE && arguments[2] & RTLD_DEEPBIND)
+        cuda_notice_deep_binding((const char *)arguments[1]);
+    if (arguments[0] != LM_ID_BASE && this_process.block)
+        session_count_loss(LOSS_NAMESPACES);
+    return before_loader(arguments, real);
+}
+
 /* Finds the rare module that loads without calling __gmon_start__. */
 static void *before_dlsym(const uintptr_t *arguments, void *real)
 {

@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define INTERPOSED(X) \
-    X(dlsym, before_dlsym) X(dlopen, before_loader) X(dlmopen, before_loader) \
+    X(dlsym, before_dlsym) X(dlopen, before_dlopen) X(dlmopen, before_dlmopen) \
     X(longjmp, before_longjmp) X(_longjmp, before_longjmp) X(siglongjmp, before_longjmp) \
     X(__longjmp_chk, before_longjmp) \
     X(vfork, before_vfork) X(prctl, before_prctl) \

@@ -25,6 +25,10 @@ static const struct {
                       "Some modules were not searched for stages: the collector did not answer in time, or "
                       "more than 440 had matches.",
                       false},
+    [LOSS_NAMESPACES] =
+        {"namespaces",
+         "Modules that dlmopen loaded into another namespace were not searched for stages or CUDA calls.",
+         false},
 };
 
 Process *process_new(Store *store, uint32_t chunk, const Clock *clock)

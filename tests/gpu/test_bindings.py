@@ -80,7 +80,24 @@ def test_direct_linking_gives_exact_counts(tmp_path, binding, relro, code):
 @pytest.mark.parametrize("flags", ["-Wl,-z,lazy", "-Wl,-z,now", "-fno-plt"])
 def test_a_plugin_that_has_the_driver_to_itself_is_recorded(tmp_path, flags):
     command = [build(PROGRAMS / "plugin_host.c"), "main", linked("linked.c", flags, name="linked.so")]
-    assert record_and_compare(tmp_path, command, "step").report.calls == LINKED_CALLS
+    report = record_and_compare(tmp_path, command, "step").report
+    assert (report.calls, report["limits"]) == (LINKED_CALLS, [])
+    assert "RTLD_DEEPBIND" not in " ".join(report["notes"])
+
+
+def test_a_deeply_bound_plugin_has_its_linked_calls_recorded_and_a_note_on_the_rest(tmp_path):
+    host = build(PROGRAMS / "plugin_host.c", "-DOPEN(path)=dlopen(path, RTLD_NOW | RTLD_DEEPBIND)")
+    report = record_and_compare(tmp_path, [host, "main", linked("linked.c", name="linked.so")], "step").report
+    assert report.calls | {"step/cuCtxSynchronize": 10} == LINKED_CALLS  # that one is looked up
+    assert "RTLD_DEEPBIND" in " ".join(report["notes"])
+
+
+def test_a_plugin_in_another_namespace_is_not_missed_silently(tmp_path):
+    host = build(PROGRAMS / "plugin_host.c", "-DOPEN(path)=dlmopen(LM_ID_NEWLM, path, RTLD_NOW)")
+    plugin = build(PROGRAMS / "plugin_host.c", "-DNUMBER=1", name="libcudnn.so")
+    report = record_and_compare(tmp_path, [host, "cudnnCreate", plugin], "main,cudnnCreate").report
+    assert report.calls == {"main": 1}
+    assert [(limit["name"], limit["count"]) for limit in report["limits"]] == [("namespaces", 1)]
 
 
 def test_other_names_that_begin_with_cu_stay_with_their_own_library(tmp_path):

@@ -12,6 +12,8 @@ static const char *const sentences[NOTICES] = {
     [NOTICE_NOT_REDIRECTED] =
         "Some bindings to the CUDA driver could not be redirected; calls through them are "
         "not recorded.",
+    [NOTICE_DEEP_BINDING] = "A module was opened with RTLD_DEEPBIND; CUDA driver functions that it looks up "
+                            "with dlsym are not recorded.",
     [NOTICE_NO_EVENTS] = "The CUDA driver refused mip's events with error #, so some GPU times are missing.",
     [NOTICE_NVTX_TAKEN] =
         "Another tool has claimed NVTX through NVTX_INJECTION64_PATH, so its ranges are not stages.",
