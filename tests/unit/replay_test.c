@@ -1,6 +1,8 @@
 /* Random programs against a simple model: a stack for each thread, and a table of paths. The model knows
  * what the program does; the replay sees only its events. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "memory_store.h"
 #include "record/replay/replay.h"
@@ -200,8 +202,81 @@ START_TEST(calls_in_fibres_are_each_counted_once)
 }
 END_TEST
 
+static char *describe(Replay *replay, uint64_t now)
+{
+    g_autoptr(Report) report = report_new();
+    frames_fill_report(&replay->frames, report, now);
+    slowest_fill_report(&replay->frames.tree, report, 0);
+    report_derive(report);
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    report_write(report, out);
+    for (size_t i = 0; i <= replay->frames.tree.edge_mask; i++)
+        fprintf(out, "%lu ", replay->frames.tree.edges[i].calls);
+    fprintf(out, "%lu", replay->calls_begun);
+    fclose(out);
+    return text;
+}
+
+/* Leaves amid any other events, some of them late. Returns how many took the shortcut. */
+static int replay_at_random(Model *model, bool takes_shortcuts)
+{
+    static const EventKind kinds[] = {EVENT_ENTER, EVENT_ENTER, EVENT_BEGIN, EVENT_END,
+                                      EVENT_FORK,  EVENT_JOIN,  EVENT_JUMP};
+    Replay *replay = &model->replay;
+    int taken = 0;
+    for (int i = 0; i < STEPS; i++) {
+        Thread *thread = frames_thread(&replay->frames, 1 + pick(model, THREADS));
+        uint64_t place = thread->top && pick(model, 20) ? (thread->top->word & KEY_MASK) - 2 : STACK_WORDS;
+        uint64_t word = event_word(model->sites[pick(model, LABELS)], place);
+        uint64_t start = model->now + (uint64_t)pick(model, 1000) - 20;
+        model->now = start + 20 + (uint64_t)pick(model, pick(model, 100) ? 1000 : 20000000);
+        int roll = pick(model, 100);
+        replay->is_paused = roll == 0;
+        if (roll == 1 && !pick(model, 20))
+            frames_reset(&replay->frames);
+        if (roll < 70 && takes_shortcuts && replay_leaf(replay, thread, start, model->now, word)) {
+            taken++;
+        } else if (roll < 70) {
+            replay_event(replay, thread, start, EVENT_ENTER, word);
+            replay_event(replay, thread, model->now, EVENT_EXIT, word);
+        } else if (roll < 85 && thread->top) {
+            replay_event(replay, thread, start, thread->top->is_marked ? EVENT_END : EVENT_EXIT,
+                         thread->top->word);
+        } else {
+            EventKind kind = kinds[pick(model, G_N_ELEMENTS(kinds))];
+            replay_event(replay, thread, start, kind,
+                         kind == EVENT_FORK || kind == EVENT_JOIN ? (uint64_t)pick(model, 9) : word);
+        }
+    }
+    return taken;
+}
+
+START_TEST(the_shortcut_for_leaves_changes_no_figure)
+{
+    char *texts[2];
+    for (int takes_shortcuts = 0; takes_shortcuts < 2; takes_shortcuts++) {
+        g_autoptr(Store) store = memory_store_new(0);
+        g_autoptr(GRand) chance = g_rand_new_with_seed((uint32_t)_i);
+        Model model = {.chance = chance, .now = 1000};
+        replay_init(&model.replay, store);
+        model.replay.warmup = (uint64_t)_i % 3;
+        for (int i = 0; i < LABELS; i++)
+            model.sites[i] = store_add_name(store, NAME_HOOK, (char[]){(char)('a' + i), '\0'});
+        ck_assert_int_ge(replay_at_random(&model, takes_shortcuts), 20 * takes_shortcuts);
+        texts[takes_shortcuts] = describe(&model.replay, model.now);
+        replay_clear(&model.replay);
+    }
+    ck_assert(strcmp(texts[0], texts[1]) == 0);
+    free(texts[0]);
+    free(texts[1]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, the_tree_is_that_of_the_model, 0, SEEDS);
     tcase_add_loop_test(tests, calls_in_fibres_are_each_counted_once, 0, SEEDS / 4);
+    tcase_add_loop_test(tests, the_shortcut_for_leaves_changes_no_figure, 0, SEEDS / 4);
 }

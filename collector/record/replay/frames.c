@@ -111,15 +111,19 @@ static void recycle(Frames *frames, Frame *frame)
     frames->open_count--;
 }
 
-static void count_time(Frames *frames, Thread *thread, Frame *frame, uint64_t ns)
+static void add_duration(Figures *figures, uint64_t ns)
 {
-    Node *node = frame->node;
-    Figures *figures = &node->figures;
     if (!figures->durations.count)
         figures->first = ns;
     figures->total += ns;
-    figures->suspended += MIN(frame->suspended, ns);
     histogram_add(&figures->durations, ns);
+}
+
+static void count_time(Frames *frames, Thread *thread, Frame *frame, uint64_t ns)
+{
+    Node *node = frame->node;
+    add_duration(&node->figures, ns);
+    node->figures.suspended += MIN(frame->suspended, ns);
     if (ns >= LONG_CALL_NS && frames->compiles)
         compile_capture_call(frames->compiles, thread, frame);
     if (node->level == 1) {
@@ -155,6 +159,20 @@ void frames_close(Frames *frames, Thread *thread, Frame *frame)
     }
     pull(thread, frame);
     recycle(frames, frame);
+}
+
+void frames_pass_leaf(Frames *frames, Thread *thread, Node *node, uint64_t start, uint64_t end)
+{
+    uint64_t ns = end - start;
+    frames->now = thread->now = end;
+    node->figures.calls++;
+    node->figures.self += ns;
+    node->figures.elapsed += node->inside ? 0 : ns;
+    add_duration(&node->figures, ns);
+    if (node->level == 1)
+        slowest_add_leaf(node, &(FinishedCall){start, ns, ns, thread->tid});
+    else if (node->level == 2)
+        breakdown_add_child(&thread->top->breakdown, node, ns);
 }
 
 Frame *frames_find_parked(const Frames *frames, uint64_t word)

@@ -71,6 +71,10 @@ Frame *frames_open(Frames *frames, Thread *thread, Node *node, uint64_t word, bo
 /* Ends a call, wherever in the thread's stack it is. */
 void frames_close(Frames *frames, Thread *thread, Frame *frame);
 
+/* Opens and ends a call in one step. It is no worker's and not recursive, it starts no earlier than
+ * frames->now, and at the top level its stage is brief. */
+void frames_pass_leaf(Frames *frames, Thread *thread, Node *node, uint64_t start, uint64_t end);
+
 /* Parks one frame; or the frames from the top down to it, as a group. */
 void frames_park_one(Frames *frames, Thread *thread, Frame *frame);
 void frames_park_down_to(Frames *frames, Thread *thread, Frame *frame);

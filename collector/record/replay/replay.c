@@ -262,3 +262,26 @@ void replay_event(Replay *replay, Thread *thread, uint64_t ns, EventKind kind, u
         replay_other(replay, thread, kind, word);
     }
 }
+
+bool replay_leaf(Replay *replay, Thread *thread, uint64_t start, uint64_t end, uint64_t word)
+{
+    Frames *frames = &replay->frames;
+    Frame *top = thread->top;
+    if (replay->is_paused || frames->timeline || frames->open_count >= OPEN_LIMIT || !thread->has_recorded ||
+        is_in_region(thread) || start < frames->now || end - start >= LONG_CALL_NS ||
+        (top && (top->is_worker || top->has_folded || top->bound <= (word & KEY_MASK))))
+        return false;
+    Node *parent = current_node(replay, thread);
+    Edge *edge = tree_find_edge(&frames->tree, event_word((uint32_t)(word >> KEY_BITS), parent->index));
+    Node *node = edge->node;
+    if (!node || node->parent != parent || (!top && !slowest_is_brief(node)))
+        return false;
+    replay->calls_begun++;
+    edge->calls++;
+    if (top)
+        top->self += start - thread->now;
+    else
+        node->started++;
+    frames_pass_leaf(frames, thread, node, start, end);
+    return true;
+}

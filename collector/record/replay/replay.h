@@ -21,3 +21,7 @@ void replay_init(Replay *replay, const Store *store);
 void replay_clear(Replay *replay);
 
 void replay_event(Replay *replay, Thread *thread, uint64_t ns, EventKind kind, uint64_t word);
+
+/* A shortcut for an EVENT_ENTER and its EVENT_EXIT with no event between them on any thread. It takes the
+ * usual case alone: if it returns false, it has done nothing. */
+bool replay_leaf(Replay *replay, Thread *thread, uint64_t start, uint64_t end, uint64_t word);

@@ -7,9 +7,7 @@
 /* An event this many ticks ahead of the clock is damaged, and must not hold up those behind it. */
 #define FAR_AHEAD (1LL << 36)
 
-enum { DRAINS_BETWEEN_ROLL_CALLS = 512 };
-
-enum { PREFETCH_BYTES = 512 };
+enum { DRAINS_BETWEEN_ROLL_CALLS = 512, PREFETCH_BYTES = 512 };
 
 typedef struct Reader {
     RingChunk *chunk; /* NULL once the ring has ended */
@@ -90,6 +88,11 @@ static inline bool look_ahead(Rings *rings, Reader *reader, const Clock *clock)
     return reader->lead <= 0;
 }
 
+static EventKind kind_of(Event event)
+{
+    return event.stamp % (1 << KIND_BITS);
+}
+
 static void sift_down(Reader **heap, size_t size, size_t at)
 {
     for (size_t child; (child = 2 * at + 1) < size; at = child) {
@@ -100,6 +103,25 @@ static void sift_down(Reader **heap, size_t size, size_t at)
         heap[at] = heap[child];
         heap[child] = parent;
     }
+}
+
+/* Replays whole calls that have nothing inside, up to `until`. They are what comes by the million. */
+static void replay_leaves(Rings *rings, Reader *reader, const Clock *clock, int64_t until)
+{
+    const Event *first = reader->chunk->events + reader->position,
+                *last = reader->chunk->events + reader->count - 1, *at = first;
+    for (; at < last; at += 2) {
+        Event enter = at[0], exit = at[1];
+        int64_t start = clock_lead(clock, enter.stamp), end = clock_lead(clock, exit.stamp);
+        __builtin_prefetch((const char *)at + PREFETCH_BYTES);
+        if (kind_of(enter) != EVENT_ENTER || kind_of(exit) != EVENT_EXIT || enter.word != exit.word ||
+            start > end || end > until ||
+            !replay_leaf(rings->replay, reader->thread, clock_ns_at_lead(clock, start),
+                         clock_ns_at_lead(clock, end), enter.word))
+            break;
+    }
+    reader->position += (uint32_t)(at - first);
+    rings->events += (uint64_t)(at - first);
 }
 
 static void replay_in_order(Rings *rings, const Clock *clock)
@@ -117,8 +139,9 @@ static void replay_in_order(Rings *rings, const Clock *clock)
         __builtin_prefetch((const char *)&reader->chunk->events[reader->position] + PREFETCH_BYTES);
         Event event = reader->chunk->events[reader->position++];
         uint64_t ns = MIN(clock_ns_at_lead(clock, reader->lead), clock->ns);
-        replay_event(rings->replay, reader->thread, ns, event.stamp % (1 << KIND_BITS), event.word);
+        replay_event(rings->replay, reader->thread, ns, kind_of(event), event.word);
         rings->events++;
+        replay_leaves(rings, reader, clock, MIN(size > 1 ? heap[1]->lead : 0, size > 2 ? heap[2]->lead : 0));
         if (!look_ahead(rings, reader, clock))
             heap[0] = heap[--size];
         if (size > 1)

@@ -5,8 +5,7 @@
 enum {
     STAGES_SHOWN = 100, /* top-level stages, by total time */
     CHILDREN_SHOWN = 20,
-    OTHERS = 32,              /* top-level stages that are watched on other threads */
-    WATCHED_FROM_NS = 200000, /* watching them costs too much for shorter calls */
+    OTHERS = 32, /* top-level stages that are watched on other threads */
 };
 
 typedef struct {
@@ -24,10 +23,9 @@ struct Slowest {
 
 void breakdown_begin(Breakdown *breakdown, const Tree *tree, Node *stage, uint64_t now, bool has_company)
 {
-    const Figures *figures = &stage->figures;
     breakdown->number = stage->started;
     breakdown->other_count = 0;
-    if (!has_company || figures->total < figures->durations.count * WATCHED_FROM_NS)
+    if (!has_company || slowest_is_brief(stage))
         return;
     if (!breakdown->others_at_start)
         breakdown->others_at_start = g_new(Share, OTHERS);
@@ -113,6 +111,14 @@ void breakdown_end(Breakdown *breakdown, const Tree *tree, Node *stage, const Fi
     if (breakdown->other_count)
         note_others(breakdown, tree, stage, slow, now);
     breakdown_discard(breakdown);
+}
+
+void slowest_add_leaf(Node *stage, const FinishedCall *call)
+{
+    Slowest *slowest = stage->figures.slowest;
+    histogram_add(&slowest->self, call->self);
+    if (call->ns > slowest->calls[SLOWEST_KEPT - 1].call.ns)
+        keep_if_slow(slowest, call, stage->started);
 }
 
 void breakdown_discard(Breakdown *breakdown)

@@ -4,7 +4,13 @@
 
 #include "record/replay/tree.h"
 
-enum { SLOWEST_KEPT = 5 };
+enum { SLOWEST_KEPT = 5, BRIEF_NS = 200000 };
+
+/* Whether it has had calls, and they are too short to be worth watching other threads during them. */
+static inline bool slowest_is_brief(const Node *stage)
+{
+    return stage->figures.total < stage->figures.durations.count * BRIEF_NS;
+}
 
 typedef struct {
     Node *node;
@@ -33,6 +39,9 @@ typedef struct {
 
 void breakdown_end(Breakdown *breakdown, const Tree *tree, Node *stage, const FinishedCall *call,
                    uint64_t now);
+
+/* In place of a Breakdown, for the latest call of a brief stage, which had no children. */
+void slowest_add_leaf(Node *stage, const FinishedCall *call);
 
 /* For a call that will never end. */
 void breakdown_discard(Breakdown *breakdown);
