@@ -76,8 +76,7 @@ static bool reserve_more_chunks(Store *store)
 static bool has_enough_for_now(const Store *store)
 {
     bool has_names = store->recording->names_used > SITE_FIRST;
-    return store->recording->fresh < CHUNKS_THAT_SHOW_CALLS &&
-           store->chunks_reserved >= (has_names ? CHUNKS_WITH_NO_CALLS : CHUNKS_WITH_NO_NAMES);
+    return store->chunks_reserved >= (has_names ? CHUNKS_WITH_NO_CALLS : CHUNKS_WITH_NO_NAMES);
 }
 
 static void *keep(void *data)
@@ -89,7 +88,12 @@ static void *keep(void *data)
         store->recording->heartbeat++;
         reserve_names(store, store->recording->names_used > NAMES_AHEAD / 4 ? 16 * NAMES_AHEAD : NAMES_AHEAD);
         g_mutex_unlock(&store->lock);
-        bool holds_back = g_get_monotonic_time() < early_until && has_enough_for_now(store);
+        bool is_starting =
+            g_get_monotonic_time() < early_until && store->recording->fresh < CHUNKS_THAT_SHOW_CALLS;
+        bool holds_back = is_starting && has_enough_for_now(store);
+        /* The threads that the program is waiting for may be queued on this core. */
+        if (is_starting)
+            g_thread_yield();
         bool grew = !holds_back && reserve_more_chunks(store);
         g_mutex_lock(&store->lock);
         if (!grew && !store->closing)
