@@ -7,12 +7,14 @@
 #include "record/requests.h"
 #include "record/roster.h"
 
+/* Each time the collector wakes, it may take a core from the program, and finds its caches cold. So it ticks
+ * no more often than needed, and in between only glances at how full the pool is. */
 enum {
-    /* Each time the collector wakes, it may take a core from the program: so no more often than needed. */
-    QUIET_TICK_NS = 20 * MS,
+    QUIET_TICK_NS = 100 * MS,
+    ATTENTIVE_TICK_NS = 20 * MS, /* for a process that is ending, or has a timeline */
     SHORTEST_TICK_NS = MS / 2,
     TICKS_TO_FILL_POOL = 32,
-    FASTEST_EVENT_NS = 10, /* a burst may start at any moment, and a small pool is soon full */
+    FASTEST_EVENT_NS = 10, /* a burst may start at any moment */
 };
 
 static volatile sig_atomic_t was_told_to_stop;
@@ -35,10 +37,15 @@ static void report_if_due(Collector *collector, Process *process, bool at_once)
     roster_publish(collector, process, (Ticket){0}, false);
 }
 
+static uint64_t pool_events(const Store *store)
+{
+    return (uint64_t)store->chunks_reserved * CHUNK_SIZE / sizeof(Event);
+}
+
 /* Drains, samples and reports. Returns the nanoseconds until that is due again. */
 static uint64_t tick(Collector *collector, uint64_t since_last)
 {
-    uint64_t events = 0, wait = QUIET_TICK_NS;
+    uint64_t events = 0, wait = collector->processes->len ? QUIET_TICK_NS : ATTENTIVE_TICK_NS;
     bool reports_at_once = was_told_to_stop;
     was_told_to_stop = 0;
     for (unsigned i = 0; i < collector->processes->len; i++) {
@@ -59,15 +66,15 @@ static uint64_t tick(Collector *collector, uint64_t since_last)
         if (!process->ended)
             prometheus_update(collector->prometheus, process, &collector->clock);
         roster_check_life(collector, process);
+        if (process->ended || process->replay.frames.timeline)
+            wait = MIN(wait, ATTENTIVE_TICK_NS);
     }
     control_serve(collector->control);
     roster_remove_gone(collector);
     if (collector->has_root && !collector->root_has_ended && watch_has_ended(&collector->root))
         requests_conclude(collector, NULL, (Ticket){0});
 
-    double pool_events = (double)collector->store->chunks_reserved * CHUNK_SIZE / sizeof(Event);
-    double until_full = (double)since_last * pool_events / (double)(events + 1);
-    wait = MIN(wait, (uint64_t)pool_events * FASTEST_EVENT_NS);
+    double until_full = (double)since_last * (double)pool_events(collector->store) / (double)(events + 1);
     return (uint64_t)CLAMP(until_full / TICKS_TO_FILL_POOL, SHORTEST_TICK_NS,
                            MAX((double)wait, SHORTEST_TICK_NS));
 }
@@ -109,6 +116,39 @@ static void finish(Collector *collector)
     watch_close(&collector->root);
 }
 
+static int64_t chunks_in_use(const Store *store)
+{
+    return (int64_t)store->recording->fresh - store->recording->free_count;
+}
+
+static void serve(Collector *collector)
+{
+    Store *store = collector->store;
+    uint64_t started = collector->clock.ns, last_tick = clock_monotonic_ns(), next_tick = last_tick;
+    int64_t in_use = 0;
+    uint32_t serials = 0;
+    for (;;) {
+        uint32_t rung = store->recording->doorbell;
+        requests_answer(collector);
+        uint64_t now = clock_monotonic_ns();
+        bool has_news = was_told_to_stop || store->recording->serials != serials ||
+                        chunks_in_use(store) > in_use + store->chunks_reserved / TICKS_TO_FILL_POOL;
+        if (now >= next_tick || (has_news && now >= last_tick + SHORTEST_TICK_NS)) {
+            serials = store->recording->serials;
+            clock_advance(&collector->clock);
+            next_tick = now + tick(collector, now - last_tick);
+            last_tick = now;
+            if (!has_work(collector, started))
+                return;
+            in_use = chunks_in_use(store);
+            now = clock_monotonic_ns();
+        }
+        uint64_t glance = CLAMP(pool_events(store) * FASTEST_EVENT_NS, SHORTEST_TICK_NS, ATTENTIVE_TICK_NS);
+        if (now < next_tick)
+            doorbell_wait(store->recording, rung, MIN(next_tick - now, glance));
+    }
+}
+
 void collector_run(Store *store, const char *folder, FILE *follower)
 {
     Collector collector = {
@@ -135,22 +175,6 @@ void collector_run(Store *store, const char *folder, FILE *follower)
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
     clock_advance(&collector.clock);
-
-    uint64_t started = collector.clock.ns, last_tick = clock_monotonic_ns(), next_tick = last_tick;
-    for (;;) {
-        uint32_t rung = store->recording->doorbell;
-        requests_answer(&collector);
-        uint64_t now = clock_monotonic_ns();
-        if (now >= next_tick) {
-            clock_advance(&collector.clock);
-            next_tick = now + tick(&collector, now - last_tick);
-            last_tick = now;
-            if (!has_work(&collector, started))
-                break;
-            now = clock_monotonic_ns();
-        }
-        if (now < next_tick)
-            doorbell_wait(store->recording, rung, next_tick - now);
-    }
+    serve(&collector);
     finish(&collector);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -102,7 +103,9 @@ static bool has_hung_up(int fd)
 
 Reply *channel_take(Channel *channel, Order *order)
 {
-    int arrived = accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC);
+    /* accept4 makes a socket even when no one is there, which costs more than the rest of a quiet tick. */
+    bool is_called = poll(&(struct pollfd){.fd = channel->listener, .events = POLLIN}, 1, 0) > 0;
+    int arrived = is_called ? accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC) : -1;
     if (arrived >= 0)
         g_queue_push_tail(&channel->waiting, GINT_TO_POINTER(arrived));
     for (unsigned left = channel->waiting.length; left > 0; left--) {

@@ -10,9 +10,10 @@ enum {
     THREADS_PER_SAMPLE = 32,
     KEPT_DESCRIPTORS = 256,
     SHORTEST_INTERVAL_NS = 1000000,
-    LONGEST_INTERVAL_NS = 40000000,
+    LONGEST_INTERVAL_NS = 100000000,
+    IDLE_INTERVAL_NS = 20000000, /* at least, while no thread is inside a stage */
     NS_PER_EXPERIENCE = 20000,
-    EXPERIENCE_OF_BUSY_SAMPLE = 20, /* a program that never sleeps needs few */
+    EXPERIENCE_OF_BUSY_SAMPLE = 40, /* a program that never sleeps needs few */
     EXPERIENCE_AT_NEW_STAGE = 100,
 };
 
@@ -119,7 +120,7 @@ uint64_t sleep_sample(SleepSampler *sampler, Rings *rings, int pid, uint64_t now
     sampler->sampled_at = now;
     g_autoptr(GPtrArray) inside = frames->open_count ? threads_inside(frames) : NULL;
     if (!inside || !inside->len)
-        return UINT64_MAX;
+        return MAX(interval(sampler), IDLE_INTERVAL_NS);
     bool saw_sleep = sample_threads(sampler, rings, pid, inside, MIN(since, interval(sampler)));
     if (interval(sampler) < LONGEST_INTERVAL_NS)
         sampler->experience += saw_sleep ? 1 : EXPERIENCE_OF_BUSY_SAMPLE;
