@@ -45,6 +45,7 @@ struct Running {
     nlink_t links; /* of that folder: they follow the number of threads */
     GHashTable *timers;
     unsigned mapped;
+    size_t smallest_ring;
     int refusal;
     bool sees_kernel, is_refused;
 };
@@ -64,6 +65,7 @@ Running *running_new(int pid, uint64_t period_ns)
     *running = (Running){.task_folder = g_strdup_printf("/proc/%d/task", pid),
                          .period = period_ns,
                          .timers = g_hash_table_new_full(NULL, NULL, NULL, timer_free),
+                         .smallest_ring = RING_SIZE,
                          .sees_kernel = true};
     return running;
 }
@@ -132,6 +134,7 @@ static void map_ring(Running *running, Timer *timer)
         if (ring != MAP_FAILED) {
             timer->ring = ring;
             running->mapped++;
+            running->smallest_ring = MIN(running->smallest_ring, timer->size);
             return;
         }
     }
@@ -222,6 +225,11 @@ void running_read(Running *running, GPtrArray *samples)
         }
         __atomic_store_n(&timer->ring->data_tail, head, __ATOMIC_RELEASE);
     }
+}
+
+unsigned running_room(const Running *running)
+{
+    return (unsigned)(running->smallest_ring / (sizeof(Record) + STACK_LIMIT + sizeof(uint64_t)));
 }
 
 int running_refusal(const Running *running)

@@ -17,6 +17,9 @@ void running_update(Running *running, uint64_t now);
 /* Appends the Samples that have been taken, for the caller to free. */
 void running_read(Running *running, GPtrArray *samples);
 
+/* The samples that the smallest ring in use holds. */
+unsigned running_room(const Running *running);
+
 /* Why a thread could not be sampled, as an errno; else 0. */
 int running_refusal(const Running *running);
 bool running_sees_kernel(const Running *running);

@@ -9,6 +9,8 @@
 
 enum {
     PERIODS_PER_DRAIN = 2, /* the smallest ring holds three samples */
+    DRAINS_TO_FILL_RING = 3,
+    SLEEPLESS_NS = 1000000000, /* after this long with no sleeper, rounds may be as rare as the rings allow */
     SLEEPERS_PER_ROUND = 4,
     SHORTEST_ROUND_NS = 10000000,
     LONGEST_ROUND_NS = 1000000000,
@@ -26,11 +28,11 @@ struct Sampler {
     uint64_t period;
     Running *running;   /* NULL while paused */
     GPtrArray *pending; /* Samples that the replay has not reached */
-    uint64_t round_at;
+    uint64_t round_at, slept_at;
     uint64_t others_ran_at; /* the latest sample of a thread that computed and is not the first */
     unsigned turn;
-    int running_refusal, waiting_refusal;
-    bool misses_kernel;
+    int running_refusal;
+    bool misses_kernel, is_unreadable, has_tried_reading;
 
     uint64_t cpu_clock; /* the process's, when last read */
     uint64_t count, cpu_ns, sampled_ns;
@@ -187,11 +189,12 @@ static void sample_sleepers(Sampler *sampler, uint64_t since)
 {
     g_autoptr(GArray) tids = possible_sleepers(sampler);
     unsigned count = MIN(tids->len, SLEEPERS_PER_ROUND);
-    for (unsigned i = 0; i < count && !sampler->waiting_refusal; i++) {
+    for (unsigned i = 0; i < count && !sampler->is_unreadable; i++) {
         int tid = g_array_index(tids, int, sampler->turn++ % tids->len);
-        Sample *sample = waiting_sample(sampler->pid, tid, &sampler->waiting_refusal);
+        Sample *sample = waiting_sample(sampler->pid, tid, &sampler->is_unreadable);
         if (sample) {
             sample->weight = since * tids->len / count;
+            sampler->slept_at = sample->ns;
             g_ptr_array_add(sampler->pending, sample);
         }
     }
@@ -209,16 +212,25 @@ uint64_t sampler_tick(Sampler *sampler, uint64_t now)
     if (!sampler->running) {
         sampler->running = running_new(sampler->pid, sampler->period);
         sampler->round_at = now;
+        sampler->slept_at = sampler->slept_at ? sampler->slept_at : now;
     }
     running_update(sampler->running, now);
     sampler->running_refusal = running_refusal(sampler->running);
     sampler->misses_kernel = !running_sees_kernel(sampler->running);
-    if (now >= sampler->round_at + MAX(sampler->period, SHORTEST_ROUND_NS)) {
+    /* By its first call, the program has given the collector leave. */
+    if (!sampler->has_tried_reading && sampler->rings->replay->calls_begun) {
+        sampler->has_tried_reading = true;
+        sampler->is_unreadable = memory_is_refused(sampler->pid);
+    }
+    unsigned periods = PERIODS_PER_DRAIN;
+    if (now > sampler->slept_at + SLEEPLESS_NS)
+        periods = MAX(periods, running_room(sampler->running) / DRAINS_TO_FILL_RING);
+    if (now >= sampler->round_at + MAX(sampler->period * periods * 2 / 3, SHORTEST_ROUND_NS)) {
         sample_sleepers(sampler, MIN(now - sampler->round_at, LONGEST_ROUND_NS));
         sampler->round_at = now;
     }
     /* At random, so as not to fall into step with the program. */
-    return (uint64_t)((double)sampler->period * PERIODS_PER_DRAIN * g_random_double_range(0.75, 1.25));
+    return (uint64_t)((double)sampler->period * periods * g_random_double_range(0.75, 1.25));
 }
 
 void sampler_reset(Sampler *sampler)
@@ -249,7 +261,7 @@ static void add_notes(const Sampler *sampler, GPtrArray *notes)
     else if (sampler->misses_kernel)
         g_ptr_array_add(notes, g_strdup("MIP_SAMPLE missed the time in system calls and page faults; "
                                         "`sysctl kernel.perf_event_paranoid=1` allows those samples."));
-    if (sampler->waiting_refusal)
+    if (sampler->is_unreadable)
         g_ptr_array_add(
             notes,
             g_strdup("MIP_SAMPLE may not read the program's memory, so it missed where threads wait and who "

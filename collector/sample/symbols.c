@@ -9,6 +9,8 @@
 #include "plan/symbol_name.h"
 #include "plan/unhookable.h"
 
+enum { ADDRESS_LIMIT = 65536 };
+
 static const struct {
     CodeKind kind;
     const char *files[20];
@@ -77,7 +79,11 @@ Module *module_open(const char *path)
     if (!file)
         return NULL;
     Module *module = g_new(Module, 1);
-    *module = (Module){file, CODE_PROGRAM, NULL, g_hash_table_new(NULL, NULL),
+    *module = (Module){file,
+                       CODE_PROGRAM,
+                       NULL,
+                       g_hash_table_new(NULL, NULL),
+                       g_hash_table_new(NULL, NULL),
                        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, routine_free)};
     for (size_t i = 0; i < G_N_ELEMENTS(module_kinds); i++)
         if (matches_any(module_kinds[i].files, file->name))
@@ -89,6 +95,7 @@ void module_close(Module *module)
 {
     if (!module)
         return;
+    g_hash_table_unref(module->by_address);
     g_hash_table_unref(module->by_start);
     g_hash_table_unref(module->by_name);
     g_clear_pointer(&module->symbols, g_array_unref);
@@ -161,7 +168,7 @@ static char *name_of(const Module *module, const Symbol *symbol, uint64_t start)
     return g_utf8_make_valid(name, -1);
 }
 
-const Routine *module_routine(Module *module, uint64_t address)
+static Routine *find_routine(Module *module, uint64_t address)
 {
     const Symbol *symbol = find_symbol(module, address);
     uint64_t start = symbol ? symbol->address : module_file_start_before(module->file, address);
@@ -180,6 +187,18 @@ const Routine *module_routine(Module *module, uint64_t address)
     }
     routine->can_be_stage |= symbol && routine->kind == CODE_PROGRAM && can_be_stage(module, symbol, name);
     g_hash_table_insert(module->by_start, GSIZE_TO_POINTER(start << 1 | !symbol), routine);
+    return routine;
+}
+
+const Routine *module_routine(Module *module, uint64_t address)
+{
+    Routine *routine = g_hash_table_lookup(module->by_address, GSIZE_TO_POINTER(address));
+    if (!routine) {
+        if (g_hash_table_size(module->by_address) > ADDRESS_LIMIT)
+            g_hash_table_remove_all(module->by_address);
+        routine = find_routine(module, address);
+        g_hash_table_insert(module->by_address, GSIZE_TO_POINTER(address), routine);
+    }
     return routine;
 }
 

@@ -23,9 +23,9 @@ typedef struct {
 typedef struct {
     ModuleFile *file;
     CodeKind kind;
-    GArray *symbols;      /* Symbol, by address; NULL until a name is needed */
-    GHashTable *by_start; /* Routine */
-    GHashTable *by_name;  /* owns them */
+    GArray *symbols;                   /* Symbol, by address; NULL until a name is needed */
+    GHashTable *by_address, *by_start; /* Routine */
+    GHashTable *by_name;               /* owns them */
 } Module;
 
 /* NULL if the file cannot be read. The path "[vdso]" is the kernel's. */

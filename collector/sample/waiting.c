@@ -25,6 +25,12 @@ size_t memory_read(int pid, uint64_t address, void *into, size_t size)
     return (size_t)MAX(length, 0);
 }
 
+bool memory_is_refused(int pid)
+{
+    char byte;
+    return memory_read(pid, 1, &byte, 1) == 0 && errno == EPERM;
+}
+
 /* The line is "running", or ends in the stack pointer and the program counter. */
 static Sample *read_sleeper(int pid, int fd, const char *line)
 {
@@ -45,16 +51,15 @@ static Sample *read_sleeper(int pid, int fd, const char *line)
     return sample->registers[REGISTER_IP] ? g_steal_pointer(&sample) : NULL;
 }
 
-Sample *waiting_sample(int pid, int tid, int *refusal)
+Sample *waiting_sample(int pid, int tid, bool *is_refused)
 {
     char path[64], line[LINE_SIZE] = "";
     snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, tid);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     bool was_read = fd >= 0 && read(fd, line, sizeof line - 1) > 0;
     Sample *sample = was_read ? read_sleeper(pid, fd, line) : NULL;
-    /* Both also fail for a process that is ending, but then not with this error. */
-    if ((!was_read || (sample && !sample->stack_size)) && memory_read(pid, 1, line, 1) == 0 && errno == EPERM)
-        *refusal = errno;
+    if (!was_read || (sample && !sample->stack_size))
+        *is_refused = memory_is_refused(pid);
     if (sample)
         sample->tid = tid;
     if (fd >= 0)

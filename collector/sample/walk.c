@@ -8,15 +8,14 @@
 
 #define LIBRARY "libunwind-x86_64.so.8"
 
-enum { SEARCH_WORDS = 2048, GUESS_LIMIT = 16 };
+enum { SEARCH_WORDS = 2048, GUESS_LIMIT = 16, RULES_LIMIT = 65536 };
 
 static struct {
     __typeof__(unw_create_addr_space) *create_addr_space;
     __typeof__(unw_destroy_addr_space) *destroy_addr_space;
-    __typeof__(unw_set_caching_policy) *set_caching_policy;
-    __typeof__(unw_flush_cache) *flush_cache;
     __typeof__(unw_init_remote) *init_remote;
-    __typeof__(unw_step) *step;
+    __typeof__(unw_reg_states_iterate) *reg_states_iterate;
+    __typeof__(unw_apply_reg_state) *apply_reg_state;
     __typeof__(unw_get_reg) *get_reg;
     int (*dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
                                      void *);
@@ -26,6 +25,9 @@ struct Walker {
     Space *space;
     unw_addr_space_t address_space; /* NULL without libunwind */
     unsigned generation;
+    /* An address -> how to leave a frame that is there, or NULL. libunwind's own cache is too small for a
+     * model's code, and costs two system calls a frame. */
+    GHashTable *rules;
     GHashTable *call_sites; /* words of libmip.so's table of return stubs, which never change once set */
 
     /* Of the walk in progress. */
@@ -40,9 +42,9 @@ static void *load(G_GNUC_UNUSED void *unused)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 #define FIND(name) (unwind.name = dlsym(library, "_Ux86_64_" #name))
-    bool is_whole = library && FIND(create_addr_space) && FIND(destroy_addr_space) &&
-                    FIND(set_caching_policy) && FIND(flush_cache) && FIND(init_remote) && FIND(step) &&
-                    FIND(get_reg) && FIND(dwarf_search_unwind_table);
+    bool is_whole = library && FIND(create_addr_space) && FIND(destroy_addr_space) && FIND(init_remote) &&
+                    FIND(reg_states_iterate) && FIND(apply_reg_state) && FIND(get_reg) &&
+                    FIND(dwarf_search_unwind_table);
     return is_whole ? NULL : LIBRARY " cannot be loaded";
 }
 
@@ -152,9 +154,10 @@ Walker *walker_new(Space *space)
                                         .access_mem = access_memory,
                                         .access_reg = access_register};
     Walker *walker = g_new(Walker, 1);
-    *walker = (Walker){.space = space, .call_sites = g_hash_table_new(NULL, NULL)};
-    if (!walk_problem() && (walker->address_space = unwind.create_addr_space(&accessors, 0)))
-        unwind.set_caching_policy(walker->address_space, UNW_CACHE_GLOBAL);
+    *walker = (Walker){.space = space,
+                       .address_space = walk_problem() ? NULL : unwind.create_addr_space(&accessors, 0),
+                       .rules = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                       .call_sites = g_hash_table_new(NULL, NULL)};
     return walker;
 }
 
@@ -162,8 +165,36 @@ void walker_free(Walker *walker)
 {
     if (walker->address_space)
         unwind.destroy_addr_space(walker->address_space);
+    g_hash_table_unref(walker->rules);
     g_hash_table_unref(walker->call_sites);
     g_free(walker);
+}
+
+typedef struct {
+    uint64_t address;
+    void *rules;
+} RuleSearch;
+
+static int keep_rules(void *data, void *rules, size_t size, unw_word_t start, unw_word_t end)
+{
+    RuleSearch *search = data;
+    if (!search->rules && search->address >= start && search->address < end)
+        search->rules = g_memdup2(rules, size);
+    return 0;
+}
+
+static void *rules_at(Walker *walker, uint64_t address)
+{
+    RuleSearch search = {address, NULL};
+    if (g_hash_table_lookup_extended(walker->rules, GSIZE_TO_POINTER(address), NULL, &search.rules))
+        return search.rules;
+    Walker there = *walker;
+    there.registers[REGISTER_IP] = address;
+    unw_cursor_t cursor;
+    if (unwind.init_remote(&cursor, walker->address_space, &there) >= 0)
+        unwind.reg_states_iterate(&cursor, keep_rules, &search);
+    g_hash_table_insert(walker->rules, GSIZE_TO_POINTER(address), search.rules);
+    return search.rules;
 }
 
 /* Goes on from the last frame, whose registers the walker has. Returns false if it got stuck there or further
@@ -174,13 +205,19 @@ static bool follow_rules(Walker *walker, Walk *walk)
     if (unwind.init_remote(&cursor, walker->address_space, walker) < 0)
         return false;
     for (; walk->count < WALK_LIMIT; walk->count++) {
-        walker->placement = space_find(walker->space, walk->frames[walk->count - 1].address);
+        uint64_t address = walk->frames[walk->count - 1].address;
+        walker->placement = space_find(walker->space, address);
+        void *rules = walker->placement ? rules_at(walker, address) : NULL;
+        if (!rules)
+            return false;
         walker->ran_off_copy = false;
         unw_word_t ip, sp;
-        int result = unwind.step(&cursor);
+        int result = unwind.apply_reg_state(&cursor, rules);
         if (result <= 0 || unwind.get_reg(&cursor, UNW_REG_IP, &ip) < 0 ||
             unwind.get_reg(&cursor, UNW_REG_SP, &sp) < 0)
             return result == 0 || walker->ran_off_copy;
+        if (!ip)
+            return true;
         walk->frames[walk->count].address = ip - 1;
         walk->frames[walk->count].sp = sp;
     }
@@ -243,8 +280,8 @@ void walker_walk(Walker *walker, const Sample *sample, Walk *walk)
     space_refresh(walker->space, walk->frames[0].address);
     if (!walker->address_space)
         return;
-    if (walker->generation != walker->space->generation)
-        unwind.flush_cache(walker->address_space, 0, 0);
+    if (walker->generation != walker->space->generation || g_hash_table_size(walker->rules) > RULES_LIMIT)
+        g_hash_table_remove_all(walker->rules);
     walker->generation = walker->space->generation;
     walker->sample = sample;
     walker->known = sample->known;
