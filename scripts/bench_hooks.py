@@ -1,25 +1,30 @@
 #!/usr/bin/env python3
 """What recording costs, beside uftrace and bare clock reads, in one run.
 
-usage: scripts/bench_hooks.py [call] [rate] [memory] [startup] [llama]
+usage: scripts/bench_hooks.py [call] [rate] [memory] [startup] [torch] [llama]
 
 Needs build/, uftrace, and scripts/install-test-programs.sh. docs/performance.md has the method.
 """
 
+import contextlib
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("MIPTEST_CACHE", Path.home() / ".cache/mip"))
 Command = Sequence[str | Path]
+Way = TypeVar("Way")
+Result = TypeVar("Result")
+TESTS, TOKENS = 40, 16  # for each llama-bench process, and for each test
 
 
 def preloading(**settings: str) -> dict[str, str]:
@@ -51,6 +56,13 @@ def median_with_error(values: list[float]) -> tuple[float, float]:
     return statistics.median(values), 1.57 * (high - low) / len(values) ** 0.5
 
 
+def in_either_order(measure: Callable[[Way], Result], a: Way, b: Way, turn: int) -> tuple[Result, Result]:
+    if turn % 2:
+        return measure(a), measure(b)
+    of_b = measure(b)
+    return measure(a), of_b
+
+
 def call() -> None:
     for rate in ("5e6", "inf"):
         call_at(rate)
@@ -60,7 +72,7 @@ def call_at(rate: str) -> None:
     plain, with_mcount = compile_calls("calls"), compile_calls("calls-pg", "-pg")
     rows: dict[str, list[float]] = {"plain": [], "clock": [], "mip": [], "uftrace": []}
     dropped = 0
-    for _ in range(3):
+    for _ in range(11):
         unhooked, clock, _ = output([plain, "cost", rate]).split()
         hooked, _, made = output([plain, "cost", rate], preloading(stages="empty")).split()
         report = take_report()
@@ -84,26 +96,25 @@ def rate() -> None:
     print(f"Rate: {report['stage_calls']:,} of {calls:,} calls recorded at {calls / seconds / 1e6:.2f} M/s")
 
 
-def collector_status(program: int) -> Path | None:
-    """The /proc status file of the process, other than the program, that maps the program's recording."""
+def collector_of(program: int) -> int | None:
+    """The process, other than the program, that maps the program's recording."""
     maps = Path(f"/proc/{program}/maps").read_text().split()
     recordings = {word for word in maps if word.endswith("/recording")}
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
+    for process in Path("/proc").glob("[0-9]*") if recordings else ():
+        with contextlib.suppress(OSError):
             if process.name != str(program) and recordings & set((process / "maps").read_text().split()):
-                return process / "status"
-        except OSError:
-            continue
+                return int(process.name)
     return None
 
 
 def memory() -> None:
-    calls, peak_kib, status = 1_000_000_000, 0, None
-    command: Command = [compile_calls("calls"), "paced", str(calls), "inf"]
+    calls, peak_kib = 1_000_000_000, 0
+    command: Command = [compile_calls("calls"), "paced", str(calls), "1e7"]
     program = subprocess.Popen(command, env=preloading(stages="empty"), stdout=subprocess.PIPE, text=True)
+    time.sleep(1)
+    status = Path(f"/proc/{collector_of(program.pid)}/status")
     while program.poll() is None:
-        status = status or collector_status(program.pid)
-        if status and status.exists():
+        with contextlib.suppress(OSError, IndexError):  # it has just ended
             peak_kib = int(status.read_text().split("VmHWM:")[1].split()[0])
         time.sleep(0.5)
     seconds, report = float(program.communicate()[0]), take_report()
@@ -111,49 +122,82 @@ def memory() -> None:
     print(f"  at {calls / seconds / 1e6:.1f} million a second, with {report['dropped_calls']:,} dropped")
 
 
-def added_ms(command: Command, pairs: int) -> str:
-    def wall_ms(environment: dict[str, str] | None) -> float:
-        start = time.perf_counter()
-        output(command, environment)
-        elapsed = time.perf_counter() - start
-        time.sleep(0.05)  # the collector of one run must not slow the next
-        return elapsed * 1e3
+def print_start(name: str, command: Command, hooked: dict[str, str], pairs: int) -> None:
+    """The command prints CLOCK_MONOTONIC, in milliseconds, once it has started."""
 
-    times = [(wall_ms(None), wall_ms(preloading())) for _ in range(pairs + 1)][1:]
+    def measure(environment: dict[str, str] | None) -> tuple[float, float]:
+        time.sleep(0.05)  # the collector of one run must not slow the next
+        start = time.monotonic() * 1e3
+        started = float(output(command, environment))
+        return started - start, time.monotonic() * 1e3 - start
+
+    turns = [in_either_order(measure, None, hooked, turn) for turn in range(pairs + 1)][1:]
     take_report()
-    added, error = median_with_error([hooked - plain for plain, hooked in times])
-    return f"{added:.1f} ± {error:.1f} ms more than {statistics.median(plain for plain, _ in times):.1f} ms"
+    for i, part in enumerate(("start-up", "with the exit")):
+        added, error = median_with_error([ours[i] - plain[i] for plain, ours in turns])
+        usual = statistics.median(plain[i] for plain, _ in turns)
+        print(f"{name}, {part}: {added:+.1f} ± {error:.1f} ms on {usual:.1f} ms")
 
 
 def startup() -> None:
-    print(f"Start and exit of a small program: {added_ms([compile_calls('calls')], 100)} (goal: 10)")
-    print(f"  import torch: {added_ms([CACHE / 'venv/bin/python', '-c', 'import torch'], 12)} (goal: 150)")
+    small: Command = [compile_calls("calls"), "start"]
+    print_start("A small program (goal: 10)", small, preloading(), 200)
+    print_start("  with a stage named", small, preloading(stages="empty"), 200)
+
+
+def torch() -> None:
+    source = "import time, torch; print(time.monotonic() * 1e3)"
+    print_start("import torch (goal: 150)", [CACHE / "venv/bin/python", "-c", source], preloading(), 50)
+
+
+@contextlib.contextmanager
+def llama_bench(model: Path, threads: int, environment: dict[str, str] | None) -> Iterator[Callable[[], float]]:
+    """Gives a function that lets it run one test, for the milliseconds a token. Between tests it is stopped,
+    with its collector; each test begins with a warm-up, so the stop falls outside the timed part."""
+    flags = f"-p 0 -n {','.join([str(TOKENS)] * (TESTS + 3))} -r 1 -t {threads} -o jsonl".split()
+    command: Command = [CACHE / "llama/bin/llama-bench", "-m", model, *flags]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as bench:
+        assert bench.stdout
+        results = map(json.loads, bench.stdout)
+        next(results)
+        pids = [pid for pid in (bench.pid, collector_of(bench.pid)) if pid]
+
+        def send(number: int) -> None:
+            for pid in pids:
+                os.kill(pid, number)
+
+        def take_turn() -> float:
+            send(signal.SIGCONT)
+            result = next(results)
+            send(signal.SIGSTOP)
+            return float(result["avg_ns"]) / TOKENS / 1e6
+
+        next(results)
+        send(signal.SIGSTOP)
+        try:
+            yield take_turn
+        finally:
+            send(signal.SIGCONT)
+            bench.communicate()
 
 
 def llama() -> None:
-    model = CACHE / "bench-12x512.gguf"
+    model = CACHE / "bench-8x512.gguf"
     if not model.exists():
-        output([sys.executable, ROOT / "tests/real/programs/tiny_gguf.py", model, "12", "512"])
-
-    def token_ms(threads: int, environment: dict[str, str] | None) -> float:
-        flags = f"-p 0 -n 32 -r 5 -t {threads} -o json".split()
-        (result,) = json.loads(output([CACHE / "llama/bin/llama-bench", "-m", model, *flags], environment))
-        return float(statistics.median(result["samples_ns"])) / 32 / 1e6
-
+        output([sys.executable, ROOT / "tests/real/programs/tiny_gguf.py", model, "8", "512"])
     for threads in sorted({1, os.cpu_count() or 1}):
-        plain, losses = [], []
-        for turn in range(20):
-            order = [None, preloading()][:: 1 if turn % 2 else -1]
-            ms = {environment is not None: token_ms(threads, environment) for environment in order}
-            plain.append(ms[False])
-            losses.append(100 * (ms[True] / ms[False] - 1))
-        loss, error = median_with_error(losses)
-        print(f"llama-bench, {threads} threads, {statistics.median(plain):.1f} ms a token: ", end="")
-        print(f"{loss:+.2f}% ± {error:.2f} with {take_report()['stage_calls']:,} stage calls a run (goal: 1)")
+        turns: list[tuple[float, float]] = []
+        for _ in range(20):
+            with llama_bench(model, threads, None) as plain, llama_bench(model, threads, preloading()) as ours:
+                turns += [in_either_order(lambda run: run(), plain, ours, turn) for turn in range(TESTS)]
+        loss, error = median_with_error([100 * (hooked / ms - 1) for ms, hooked in turns])
+        calls = take_report()["stage_calls"] / (TESTS + 3) / (TOKENS + 1)
+        print(f"llama-bench, {threads} threads, {statistics.median(ms for ms, _ in turns):.1f} ms ", end="")
+        print(f"and {calls:.0f} stage calls a token: {loss:+.2f}% ± {error:.2f} (goal: 1)")
 
 
 def main() -> None:
-    parts: dict[str, Callable[[], None]] = {f.__name__: f for f in (call, rate, memory, startup, llama)}
+    parts: dict[str, Callable[[], None]] = {f.__name__: f for f in (call, rate, memory, startup, torch, llama)}
     if set(sys.argv[1:]) - set(parts):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

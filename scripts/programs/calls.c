@@ -2,7 +2,7 @@
  *   calls cost RATE       prints the nanoseconds per call of `empty`, made in bursts at RATE a second
  *                         overall, and per pair of clock reads
  *   calls paced N RATE    makes N calls, at RATE a second or as fast as it can
- *   calls                 does nothing */
+ *   calls start           prints the time at which main began */
 #include <x86intrin.h>
 
 #include "program.h"
@@ -56,6 +56,9 @@ int main(int argc, char **argv)
                 BARRIER();
         }
         printf("%f\n", (now_ms() - start) / 1e3);
+    } else if (SCENARIO("start")) {
+        printf("%f\n", now_ms());
+        empty();
     }
     return 0;
 }

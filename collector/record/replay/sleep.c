@@ -119,6 +119,9 @@ uint64_t sleep_sample(SleepSampler *sampler, Rings *rings, int pid, uint64_t now
         return interval(sampler) - since;
     sampler->sampled_at = now;
     g_autoptr(GPtrArray) inside = frames->open_count ? threads_inside(frames) : NULL;
+    /* A launcher never enters a stage. */
+    if (!rings->replay->calls_begun && interval(sampler) < LONGEST_INTERVAL_NS)
+        sampler->experience += EXPERIENCE_OF_BUSY_SAMPLE;
     if (!inside || !inside->len)
         return MAX(interval(sampler), IDLE_INTERVAL_NS);
     bool saw_sleep = sample_threads(sampler, rings, pid, inside, MIN(since, interval(sampler)));
