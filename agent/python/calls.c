@@ -5,11 +5,10 @@
 #include "python/adapter.h"
 #include "ring/ring.h"
 
-#define UNNAMED UINT32_MAX
-
 Watch unwatched;
 ssize_t watch_index;
 uint32_t modules_freed;
+KnownModule known_modules[1 << KNOWN_MODULE_BITS];
 
 static void free_watch(void *watch)
 {
@@ -77,17 +76,11 @@ static uint32_t look_up_site(PyObject *module)
     return UNNAMED;
 }
 
-/* A layer's work leaves the processor's caches cold, so the usual case reads one line of memory. */
 static uint32_t known_site(PyObject *module)
 {
-    enum { SLOT_BITS = 11 };
-    static struct KnownModule {
-        const PyObject *module;
-        uint32_t site, modules_freed;
-    } slots[1 << SLOT_BITS];
-    struct KnownModule *known = &slots[(uintptr_t)module * 0x9e3779b97f4a7c15ULL >> (64 - SLOT_BITS)];
-    if (known->module != module || known->modules_freed != modules_freed || known->site == UNNAMED)
-        *known = (struct KnownModule){module, look_up_site(module), modules_freed};
+    KnownModule *known = known_module(module);
+    if (!module_is_known(known, module))
+        *known = (KnownModule){module, look_up_site(module), modules_freed};
     return known->site;
 }
 
@@ -109,11 +102,7 @@ __attribute__((noinline)) static void start_module(PythonThread *thread, PyObjec
         ring_open_stage(EVENT_BEGIN, SITE_NONE, 0);
         ring_close_stage(EVENT_END, SITE_NONE, 0);
     }
-    OpenStage *stage = stage_open(thread, code, site == UNNAMED ? SITE_NONE : site);
-    if (stage) {
-        stage->is_module = true;
-        thread->open_modules++;
-    }
+    stage_open_module(thread, code, site == UNNAMED ? SITE_NONE : site);
 }
 
 __attribute__((noinline)) static void finish_pass(PythonThread *thread, PyObject *result, PyObject *exception)
@@ -164,7 +153,7 @@ static bool exception_is_failure(PyObject *exception)
            !py.error_matches(exception, *py.stop_async_iteration);
 }
 
-void call_end(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception)
+void call_end_any(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception)
 {
     OpenStage *stage = stage_find(thread, code);
     if (!stage)

@@ -2,9 +2,10 @@
  * monitoring.c from 3.12 on, and in eval_frame.c before. No exception may be pending in any of these. */
 #pragma once
 
+#include "python/adapter.h"
 #include "python/stages.h"
 
-enum { ARGUMENT_LIMIT = 3 };
+enum { ARGUMENT_LIMIT = 3, KNOWN_MODULE_BITS = 11 };
 
 /* Hangs on a code object, and is freed with it. */
 typedef struct {
@@ -25,6 +26,25 @@ extern ssize_t watch_index;
 
 /* Changes whenever an entry of adapter.module_sites lapses. */
 extern uint32_t modules_freed;
+
+/* A cache of adapter.module_sites. */
+#define UNNAMED UINT32_MAX
+typedef struct {
+    const PyObject *module;
+    uint32_t site, modules_freed;
+} KnownModule;
+
+extern KnownModule known_modules[1 << KNOWN_MODULE_BITS];
+
+static inline KnownModule *known_module(const PyObject *module)
+{
+    return &known_modules[(uintptr_t)module * 0x9e3779b97f4a7c15ULL >> (64 - KNOWN_MODULE_BITS)];
+}
+
+static inline bool module_is_known(const KnownModule *known, const PyObject *module)
+{
+    return known->module == module && known->modules_freed == modules_freed && known->site != UNNAMED;
+}
 
 bool calls_setup(void);
 
@@ -49,8 +69,35 @@ void call_start(PythonThread *thread, PyObject *code, const Watch *watch, Argume
 void call_yield(PythonThread *thread, OpenStage *stage, PyObject *generator);
 void call_resume(PythonThread *thread, PyObject *code, PyObject *generator, bool is_thrown_into);
 
+/* In place of call_start(), for a known module inside another; else false. A layer's work leaves the
+ * processor's caches cold, so this and call_end() touch as few lines of code and data as they can. */
+static inline bool call_start_layer(PythonThread *thread, PyObject *code, const PyObject *module)
+{
+    const KnownModule *known = known_module(module);
+    if (__builtin_expect(!thread->open_modules || !module_is_known(known, module) ||
+                             known->site == SITE_NONE || !adapter.name_module,
+                         0))
+        return false;
+    stage_open_module(thread, code, known->site);
+    return true;
+}
+
+void call_end_any(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception);
+
 /* `exception` is its instance or class; NULL, with a result, for a return. */
-void call_end(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception);
+static inline void call_end(PythonThread *thread, const PyObject *code, PyObject *result, PyObject *exception)
+{
+    OpenStage *top = thread->depth ? &thread->stages[thread->depth - 1] : NULL;
+    bool ends_pass = top && top->is_module && thread->open_modules == 1;
+    if (__builtin_expect(!top || top->owner != code || exception || ends_pass || !stage_is_recorded(top),
+                         0)) {
+        call_end_any(thread, code, result, exception);
+        return;
+    }
+    ring_close_stage(EVENT_END, top->site, top->key);
+    thread->open_modules -= top->is_module;
+    thread->depth--;
+}
 
 bool monitoring_add_callbacks(PyObject *core);
 void eval_frame_install(void);

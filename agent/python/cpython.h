@@ -1,5 +1,5 @@
 /* The part of CPython's C API that mip uses, looked up at run time so that one library serves every version.
- * Objects are opaque here; only eval_frame.c knows a layout. */
+ * Objects are opaque here; only eval_frame.c and monitoring.c know a layout. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,6 +35,7 @@ typedef struct {
     X(PyObject *, builtins, (void), "PyEval_GetBuiltins", NULL, 0)                                           \
     X(PyObject *, globals, (void), "PyEval_GetGlobals", NULL, 0)                                             \
     X(void *, frame, (void), "PyEval_GetFrame", NULL, 0)                                                     \
+    X(void *, thread_state, (void), "PyThreadState_Get", NULL, 12)                                           \
     X(PyObject *, frame_generator, (void *), "PyFrame_GetGenerator", NULL, 12)                               \
     X(PyObject *, frame_variable, (void *, PyObject *), "PyFrame_GetVar", NULL, 12)                          \
     X(PyObject *, call, (PyObject *, PyObject *), "PyObject_CallObject", NULL, 0)                            \
@@ -83,6 +84,9 @@ typedef struct {
 } CPython;
 
 extern CPython py;
+
+/* A field of one of the interpreter's private structs. */
+#define AT(type, object, offset) (*(type *)((char *)(object) + (offset))) /* NOLINT(*-macro-parentheses) */
 
 /* Fills in `py` from a library that has Py_GetVersion. Returns why that interpreter cannot be used, or NULL.
  */

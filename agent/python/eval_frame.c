@@ -16,8 +16,6 @@ enum { LAST_INSTRUCTION_3_11 = 56, OWNER_3_11 = 69, GENERATOR_STATE_3_11 = 75, G
 enum { CODE_FLAGS_3_11 = 48, GENERATOR_FLAGS = 0x20 | 0x80 | 0x200 };
 enum { SUSPENDED = -1, OWNED_BY_GENERATOR = 1, RETURN_GENERATOR = 75 };
 
-#define AT(type, object, offset) (*(type *)((char *)(object) + (offset))) /* NOLINT(*-macro-parentheses) */
-
 static Layout layout;
 static FrameEvaluator *next_evaluator;
 
@@ -55,6 +53,8 @@ static PyObject *read_local(void *frame, long position, PyObject *name)
 
 static void enter(PythonThread *thread, void *frame, PyObject *code, const Watch *watch, bool is_thrown_into)
 {
+    if (watch->is_module_call && call_start_layer(thread, code, AT(PyObject *, frame, layout.locals)))
+        return;
     PyObject *generator = generator_of(frame);
     if (!generator || !(is_thrown_into || has_started(frame))) {
         call_start(thread, code, watch, read_local, frame);

@@ -12,10 +12,50 @@ static PyObject *read_variable(void *frame, long position, PyObject *name)
     return frame ? py.frame_variable(frame, name) : NULL;
 }
 
+/* PyThreadState and the interpreter's frames, which are private. From 3.14, a local has a tag in bit 0. */
+enum { C_FRAME_3_12 = 56, CURRENT_FRAME = 72, LOCALS = 72, LOCALS_3_14 = 80, FRAME_OF_OBJECT = 24 };
+
+static inline void *running_frame(void)
+{
+    void *state = py.thread_state();
+    return py.minor == 12 ? *AT(void **, state, C_FRAME_3_12) : AT(void *, state, CURRENT_FRAME);
+}
+
+static PyObject *first_local(void *frame)
+{
+    return (PyObject *)(AT(uintptr_t, frame, py.minor < 14 ? LOCALS : LOCALS_3_14) & ~1UL);
+}
+
+/* The code of a module's call, once its `self` has been found in place. The public way, read_variable(),
+ * makes a frame object for each call. */
+static PyObject *module_call;
+
+static void check_layout(PyObject *code, const Watch *watch)
+{
+    OWNED module = read_variable(NULL, 0, watch->arguments[0].name);
+    py.error_clear();
+    if (module && running_frame() == AT(void *, py.frame(), FRAME_OF_OBJECT) &&
+        first_local(running_frame()) == module)
+        module_call = py_new_reference(code);
+}
+
 static PyObject *running_generator(void)
 {
     void *frame = py.frame();
     return frame ? py.frame_generator(frame) : NULL;
+}
+
+__attribute__((noinline)) static PyObject *start(PythonThread *thread, PyObject *code)
+{
+    const Watch *watch = watch_of(code);
+    watch = watch ? watch : calls_discover(thread, code, py.globals());
+    if (watch == &unwatched)
+        return py_new_reference(disable);
+    if (watch && watch->is_module_call && !module_call)
+        check_layout(code, watch);
+    if (watch)
+        call_start(thread, code, watch, read_variable, NULL);
+    return py.none;
 }
 
 /* Each callback gets the code, an offset and, for some events, a value. None is immortal in these versions.
@@ -25,15 +65,10 @@ static PyObject *on_start(PyObject *self, PyObject *const *arguments, ssize_t co
     (void)self, (void)count;
     PyObject *code = arguments[0];
     PythonThread *thread = python_thread();
-    if (!thread || thread->is_in_adapter)
+    if (!thread || thread->is_in_adapter ||
+        (code == module_call && call_start_layer(thread, code, first_local(running_frame()))))
         return py.none;
-    const Watch *watch = watch_of(code);
-    watch = watch ? watch : calls_discover(thread, code, py.globals());
-    if (watch == &unwatched)
-        return py_new_reference(disable);
-    if (watch)
-        call_start(thread, code, watch, read_variable, NULL);
-    return py.none;
+    return start(thread, code);
 }
 
 static PyObject *on_return(PyObject *self, PyObject *const *arguments, ssize_t count)

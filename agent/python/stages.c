@@ -8,7 +8,7 @@
 #include "session/session.h"
 
 static pthread_key_t thread_key;
-static uint64_t last_key;
+uint64_t last_stage_key;
 
 /* A weak reference to each holder -> its stages, as bytes. Python runs no code for a generator that is
  * dropped at a bare yield, so the reference's callback is the only sign of its end. */
@@ -31,10 +31,8 @@ PythonThread *python_thread_new(void)
     return thread_self()->python = thread;
 }
 
-static bool make_room(PythonThread *thread, unsigned count)
+bool stages_grow(PythonThread *thread, unsigned count)
 {
-    if (__builtin_expect(thread->depth + count <= thread->capacity, 1))
-        return true;
     unsigned capacity = 2 * (thread->depth + count) + 16;
     OpenStage *stages = realloc(thread->stages, capacity * sizeof *stages);
     if (stages) {
@@ -44,38 +42,17 @@ static bool make_room(PythonThread *thread, unsigned count)
     return stages;
 }
 
-OpenStage *stage_open(PythonThread *thread, const void *owner, uint32_t site)
-{
-    if (!make_room(thread, 1)) {
-        session_count_loss(LOSS_NO_RING);
-        return NULL;
-    }
-    uint64_t key = ++last_key;
-    if (site != SITE_NONE)
-        ring_open_stage(EVENT_BEGIN, site, key);
-    uint32_t epoch = (uint32_t)atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
-    thread->stages[thread->depth] = (OpenStage){.owner = owner, .key = key, .site = site, .epoch = epoch};
-    return &thread->stages[thread->depth++];
-}
-
-/* A stage that began before a fork is the parent's. */
-static bool is_recorded(const OpenStage *stage)
-{
-    return stage->site != SITE_NONE &&
-           stage->epoch == (uint32_t)atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
-}
-
 static void leave_all(EventKind kind, const OpenStage *stages, unsigned count)
 {
     while (count-- > 0)
-        if (is_recorded(&stages[count]))
+        if (stage_is_recorded(&stages[count]))
             ring_close_stage(kind, stages[count].site, stages[count].key);
 }
 
 static void resume_all(const OpenStage *stages, unsigned count)
 {
     for (unsigned i = 0; i < count; i++)
-        if (is_recorded(&stages[i]))
+        if (stage_is_recorded(&stages[i]))
             ring_open_stage(EVENT_RESUME, stages[i].site, stages[i].key);
 }
 
@@ -91,7 +68,7 @@ void stage_close(PythonThread *thread, OpenStage *stage, bool has_failed)
 {
     /* Ranges may outlive the function that opened them, and a failure goes to the innermost stage. */
     unsigned above = (unsigned)(thread->stages + --thread->depth - stage);
-    if (has_failed && is_recorded(stage)) {
+    if (has_failed && stage_is_recorded(stage)) {
         leave_all(EVENT_SUSPEND, stage + 1, above);
         ring_note(EVENT_FAIL, 0);
         resume_all(stage + 1, above);
@@ -126,7 +103,7 @@ static unsigned resume_parked(PythonThread *thread, PyObject *reference)
     if (!stages || py.bytes_get(stages, &bytes, &size) != 0)
         return 0;
     unsigned count = (unsigned)((size_t)size / sizeof(OpenStage));
-    if (make_room(thread, count)) {
+    if (thread->depth + count <= thread->capacity || stages_grow(thread, count)) {
         OpenStage *lowest = memcpy(thread->stages + thread->depth, bytes, (size_t)size);
         thread->depth += count;
         thread->open_modules += count_modules(lowest, count);

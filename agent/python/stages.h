@@ -6,6 +6,7 @@
 
 #include "base/thread.h"
 #include "python/cpython.h"
+#include "ring/ring.h"
 
 typedef struct {
     const void *owner; /* its code object, or the object of its range; only compared */
@@ -37,8 +38,42 @@ static inline PythonThread *python_thread(void)
     return __builtin_expect(thread != NULL, 1) ? thread : python_thread_new();
 }
 
+/* Makes room for `count` more. */
+bool stages_grow(PythonThread *thread, unsigned count);
+
+extern uint64_t last_stage_key;
+
 /* Valid until the next change to the thread's stages. NULL if there is no memory. */
-OpenStage *stage_open(PythonThread *thread, const void *owner, uint32_t site);
+static inline __attribute__((always_inline)) OpenStage *stage_open(PythonThread *thread, const void *owner,
+                                                                   uint32_t site)
+{
+    if (__builtin_expect(thread->depth == thread->capacity, 0) && !stages_grow(thread, 1)) {
+        session_count_loss(LOSS_NO_RING);
+        return NULL;
+    }
+    uint64_t key = ++last_stage_key;
+    if (site != SITE_NONE)
+        ring_open_stage(EVENT_BEGIN, site, key);
+    uint32_t epoch = (uint32_t)atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
+    thread->stages[thread->depth] = (OpenStage){.owner = owner, .key = key, .site = site, .epoch = epoch};
+    return &thread->stages[thread->depth++];
+}
+
+static inline void stage_open_module(PythonThread *thread, const void *owner, uint32_t site)
+{
+    OpenStage *stage = stage_open(thread, owner, site);
+    if (stage) {
+        stage->is_module = true;
+        thread->open_modules++;
+    }
+}
+
+/* A stage that began before a fork is the parent's. */
+static inline bool stage_is_recorded(const OpenStage *stage)
+{
+    return stage->site != SITE_NONE &&
+           stage->epoch == (uint32_t)atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
+}
 
 /* The innermost stage of that owner, or NULL. */
 static inline OpenStage *stage_find(const PythonThread *thread, const void *owner)

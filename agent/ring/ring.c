@@ -7,7 +7,6 @@
 
 enum {
     CACHE_LINE = 64,
-    PREFETCHED = 1024, /* bytes that thunk.S reads ahead */
     CAPACITY = sizeof((RingChunk *)0)->events,
     HEADROOM = 16 * sizeof(Event), /* in each chunk, for the ends of open calls when the pool is empty */
     KEYS_WITHOUT_MALLOC = 32,      /* glibc keeps this many keys' values in the thread's descriptor */
@@ -114,7 +113,7 @@ static bool add_chunk(Lane *lane, PoolShare share)
         return false;
     RingChunk *chunk = chunk_at(session.recording, index), *last = lane->chunk;
     for (size_t ahead = 0; ahead <= PREFETCHED; ahead += CACHE_LINE)
-        __asm__("prefetchw %0" : : "m"(((const char *)chunk->events)[ahead]));
+        ring_prefetch((const char *)chunk->events + ahead);
     chunk->head.kind = CHUNK_RING;
     atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
     atomic_store_explicit(&chunk->next, NO_CHUNK, memory_order_relaxed);
@@ -208,7 +207,7 @@ void lane_release(Thread *thread, Lane *lane)
         thread->gate = GATE_SHUT;
 }
 
-void ring_open_stage(EventKind kind, uint32_t site, uint64_t key)
+void ring_open_stage_slowly(EventKind kind, uint32_t site, uint64_t key)
 {
     Thread *thread = thread_self();
     Lane *lane = lane_acquire(thread, kind == EVENT_BEGIN);
@@ -224,7 +223,7 @@ void ring_open_stage(EventKind kind, uint32_t site, uint64_t key)
     lane_release(thread, lane);
 }
 
-void ring_close_stage(EventKind kind, uint32_t site, uint64_t key)
+void ring_close_stage_slowly(EventKind kind, uint32_t site, uint64_t key)
 {
     Thread *thread = thread_self();
     Lane *lane = lane_acquire(thread, false);

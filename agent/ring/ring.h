@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/thread.h"
+#include "session/session.h"
 
 void ring_setup(void);
 
@@ -27,10 +28,53 @@ static inline bool lane_is_dropping(const Lane *lane)
     return lane->dropped_key || lane->dropped_marks;
 }
 
+enum { PREFETCHED = 1024 }; /* bytes ahead of the writer; thunk.S has the same */
+
+/* The collector's core had these lines last. */
+static inline void ring_prefetch(const char *line)
+{
+    __asm__("prefetchw %0" : : "m"(*line));
+}
+
+/* RECORD of thunk.S, for callers in C, whose code is mostly out of the caches and must be short. */
+static inline __attribute__((always_inline)) bool ring_try_quickly(EventKind kind, uint64_t word)
+{
+    Thread *thread = thread_self();
+    uintptr_t epoch = atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
+    if (__builtin_expect(thread->gate != epoch || !epoch, 0))
+        return false;
+    thread->gate = (uintptr_t)__builtin_frame_address(0);
+    atomic_signal_fence(memory_order_seq_cst);
+    RingChunk *chunk = thread->lanes[0].chunk;
+    uint32_t used = atomic_load_explicit(&chunk->used, memory_order_relaxed);
+    bool has_room = __builtin_expect(used < thread->lanes[0].limit, 1);
+    if (has_room) {
+        ring_prefetch((const char *)chunk->events + used + PREFETCHED);
+        chunk->events[used / sizeof(Event)] = (Event){__builtin_ia32_rdtsc() << KIND_BITS | kind, word};
+        /* The collector may now see the event. */
+        atomic_store_explicit(&chunk->used, used + (uint32_t)sizeof(Event), memory_order_release);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->gate = epoch;
+    return has_room;
+}
+
+void ring_open_stage_slowly(EventKind kind, uint32_t site, uint64_t key);
+void ring_close_stage_slowly(EventKind kind, uint32_t site, uint64_t key);
+
 /* A marked stage: EVENT_BEGIN or EVENT_RESUME, paired with EVENT_END or EVENT_SUSPEND on this thread.
  * SITE_NONE, a name that found no room, counts as a drop. */
-void ring_open_stage(EventKind kind, uint32_t site, uint64_t key);
-void ring_close_stage(EventKind kind, uint32_t site, uint64_t key);
+static inline void ring_open_stage(EventKind kind, uint32_t site, uint64_t key)
+{
+    if (site == SITE_NONE || !ring_try_quickly(kind, event_word(site, key)))
+        ring_open_stage_slowly(kind, site, key);
+}
+
+static inline void ring_close_stage(EventKind kind, uint32_t site, uint64_t key)
+{
+    if (!ring_try_quickly(kind, event_word(site, key)))
+        ring_close_stage_slowly(kind, site, key);
+}
 
 /* An event about the innermost stage; lost with it, if that was dropped. */
 void ring_note(EventKind kind, uint64_t word);
