@@ -151,12 +151,16 @@ def torch() -> None:
 
 
 @contextlib.contextmanager
-def llama_bench(model: Path, threads: int, environment: dict[str, str] | None) -> Iterator[Callable[[], float]]:
+def llama_bench(
+    model: Path, threads: int, environment: dict[str, str] | None
+) -> Iterator[Callable[[], float]]:
     """Gives a function that lets it run one test, for the milliseconds a token. Between tests it is stopped,
     with its collector; each test begins with a warm-up, so the stop falls outside the timed part."""
     flags = f"-p 0 -n {','.join([str(TOKENS)] * (TESTS + 3))} -r 1 -t {threads} -o jsonl".split()
     command: Command = [CACHE / "llama/bin/llama-bench", "-m", model, *flags]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as bench:
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as bench:
         assert bench.stdout
         results = map(json.loads, bench.stdout)
         next(results)
@@ -188,7 +192,10 @@ def llama() -> None:
     for threads in sorted({1, os.cpu_count() or 1}):
         turns: list[tuple[float, float]] = []
         for _ in range(20):
-            with llama_bench(model, threads, None) as plain, llama_bench(model, threads, preloading()) as ours:
+            with (
+                llama_bench(model, threads, None) as plain,
+                llama_bench(model, threads, preloading()) as ours,
+            ):
                 turns += [in_either_order(lambda run: run(), plain, ours, turn) for turn in range(TESTS)]
         loss, error = median_with_error([100 * (hooked / ms - 1) for ms, hooked in turns])
         calls = take_report()["stage_calls"] / (TESTS + 3) / (TOKENS + 1)
@@ -197,7 +204,9 @@ def llama() -> None:
 
 
 def main() -> None:
-    parts: dict[str, Callable[[], None]] = {f.__name__: f for f in (call, rate, memory, startup, torch, llama)}
+    parts: dict[str, Callable[[], None]] = {
+        f.__name__: f for f in (call, rate, memory, startup, torch, llama)
+    }
     if set(sys.argv[1:]) - set(parts):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

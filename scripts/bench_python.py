@@ -30,7 +30,7 @@ SETTINGS = {
     "mip modules and operators": {"MIP_STAGES": "pytorch", "MIP_TORCH": "modules"},
 }
 # Processes differ by a few percent among themselves: so many short lives, where they start quickly.
-TURNS = {"call": 5, "other": 5, "model": 20, "mark": 10}
+TURNS = {"call": 5, "other": 5, "model": 40, "mark": 10}
 
 
 @contextlib.contextmanager
@@ -111,7 +111,7 @@ def marks(rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {"functions": (functions, 11), "modules": (modules, 3), "marks": (marks, 3)}
+    parts = {"functions": (functions, 41), "modules": (modules, 15), "marks": (marks, 3)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, help="processes for each figure")
