@@ -1,7 +1,9 @@
 """The HTML page, in headless Chromium."""
 
 import pytest
+import traces
 from harness import mip
+from models import transformer
 from reports import FIXTURE, report, save, stage
 
 
@@ -108,3 +110,18 @@ def test_a_diff_draws_both_runs(show, tmp_path):
     assert page.locator(".verdict").inner_text().startswith("Slower: stage a")
     assert page.locator("tr.bad").count() == 1
     assert page.locator(".histogram .bars").count() == 2
+
+
+def test_a_model_leads_with_its_totals_and_folds_its_blocks(show, tmp_path):
+    page = show("model", transformer(tmp_path / "r.json"))
+    assert page.locator("h1 + .verdict").inner_text().startswith("Net: 15.0 M parameters, and 15.0 GFLOP")
+    assert page.locator("h2").first.inner_text() == "Advice"
+    assert "h.[0-11] x12" in page.locator("#table-modules").inner_text()
+
+
+def test_an_analysis_leads_with_its_verdict_and_lists_its_kernels(show, tmp_path):
+    events = [traces.call(1, 0), traces.kernel("gemm", 10, 900, 1)]
+    events += [traces.call(2, 6), traces.kernel("<b>relu</b>", 910, 100, 2)]
+    page = show("analyze", traces.save(tmp_path / "trace.json", events))
+    assert "compute-bound" in page.locator("h1 + .verdict").inner_text().lower()
+    assert page.get_by_role("cell", name="<b>relu</b>", exact=True).count() > 0
