@@ -15,6 +15,7 @@ static void greet(Collector *collector, Process *process, Ticket ticket)
     if (setup)
         process_set_up(process, setup, collector->clock.ns);
     roster_equip(collector, process);
+    store_get_ready(collector->store);
     process->block->is_root = process->is_root;
     process->block->welcome = setup ? setup->welcome : 0;
     ticket_answer(&ticket, setup ? setup->welcome : 0, warnings->str);

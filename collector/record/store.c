@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@
 
 enum {
     MIB_IN_CHUNKS = (1 << 20) / CHUNK_SIZE,
+    STEP_IN_CHUNKS = MIB_IN_CHUNKS / 4,
     RING_LIMIT = 16384,      /* threads and processes that may hold a chunk beyond the buffer */
     SHARE_OF_FREE_SPACE = 8, /* the program may need /dev/shm too, and Docker's has only 64 MiB */
     NAMES_AHEAD = (256 << 10) / NAME_UNIT,
@@ -58,42 +60,60 @@ static bool reserve_names(Store *store, uint32_t ahead)
     return true;
 }
 
-/* A mebibyte at a time, so that a short program does not wait for more than it could use. */
+/* In small steps, so that a short program does not wait for more than it could use. */
 static bool reserve_more_chunks(Store *store)
 {
-    uint32_t had = store->chunks_reserved, wanted = had + MIB_IN_CHUNKS;
+    HOLD(&store->growing);
+    uint32_t had = store->chunks_reserved, wanted = had + STEP_IN_CHUNKS;
     struct statvfs space;
     if (had >= store->buffer_chunks + store->chunks_wanted / MIB_IN_CHUNKS * MIB_IN_CHUNKS ||
         wanted > store->preface.chunk_limit || fstatvfs(store->recording_fd, &space) != 0 ||
-        (space.f_blocks &&
-         (uint64_t)wanted * CHUNK_SIZE * SHARE_OF_FREE_SPACE > space.f_bavail * space.f_frsize) ||
-        posix_fallocate(store->recording_fd, (off_t)size_with(had), (off_t)MIB_IN_CHUNKS * CHUNK_SIZE) != 0)
+        (space.f_blocks && (uint64_t)MAX(wanted, MIB_IN_CHUNKS) * CHUNK_SIZE * SHARE_OF_FREE_SPACE >
+                               space.f_bavail * space.f_frsize) ||
+        posix_fallocate(store->recording_fd, (off_t)size_with(had), (off_t)STEP_IN_CHUNKS * CHUNK_SIZE) != 0)
         return false;
     store->recording->reserved = store->chunks_reserved = wanted;
     return true;
 }
 
+void store_get_ready(Store *store)
+{
+    while (store->chunks_reserved < MIB_IN_CHUNKS && reserve_more_chunks(store))
+        continue;
+}
+
 static bool has_enough_for_now(const Store *store)
 {
     bool has_names = store->recording->names_used > SITE_FIRST;
-    return store->chunks_reserved >= (has_names ? CHUNKS_WITH_NO_CALLS : CHUNKS_WITH_NO_NAMES);
+    return store->recording->fresh < CHUNKS_THAT_SHOW_CALLS &&
+           store->chunks_reserved >= (has_names ? CHUNKS_WITH_NO_CALLS : CHUNKS_WITH_NO_NAMES);
+}
+
+/* In a virtual machine, the kernel tends to keep all the collector's threads on one core, though the
+ * program's is idle while it waits for them. */
+static void move_to_another_core(void)
+{
+    cpu_set_t allowed;
+    int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)here, &others);
+    sched_setaffinity(0, sizeof others, &others);
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 static void *keep(void *data)
 {
     Store *store = data;
+    move_to_another_core();
     int64_t early_until = g_get_monotonic_time() + EARLY_US;
     g_mutex_lock(&store->lock);
     while (!store->closing) {
         store->recording->heartbeat++;
         reserve_names(store, store->recording->names_used > NAMES_AHEAD / 4 ? 16 * NAMES_AHEAD : NAMES_AHEAD);
         g_mutex_unlock(&store->lock);
-        bool is_starting =
-            g_get_monotonic_time() < early_until && store->recording->fresh < CHUNKS_THAT_SHOW_CALLS;
-        bool holds_back = is_starting && has_enough_for_now(store);
-        /* The threads that the program is waiting for may be queued on this core. */
-        if (is_starting)
-            g_thread_yield();
+        bool holds_back = g_get_monotonic_time() < early_until && has_enough_for_now(store);
         bool grew = !holds_back && reserve_more_chunks(store);
         g_mutex_lock(&store->lock);
         if (!grew && !store->closing)

@@ -18,6 +18,7 @@ typedef struct {
     int recording_fd, plans_fd, presence_fd;
     uint32_t buffer_chunks, plans_size;
     uint8_t *is_held; /* for each chunk, whether the collector is reading it */
+    GMutex growing;   /* held while chunks are reserved */
     GMutex lock;
     GCond wake;
     GThread *keeper;
@@ -32,6 +33,9 @@ Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error);
 
 /* A private copy of a recording whose collector is gone. */
 Store *store_open_abandoned(const char *folder, GError **error);
+
+/* Makes sure of the first mebibyte of chunks, which the keeper has usually reserved by now. */
+void store_get_ready(Store *store);
 
 void store_close(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
