@@ -10,8 +10,13 @@
  * slow. So patterns are grouped behind a piece of text that they share, which is searched for once. */
 typedef struct {
     const char *piece; /* empty for patterns that have none */
-    GArray *members;   /* indices into the selection's patterns */
+    GArray *members;   /* Member */
 } Gate;
+
+typedef struct {
+    const Pattern *pattern;
+    const char *own_piece; /* the one that it shares least, and so the likeliest to be missing */
+} Member;
 
 typedef struct {
     const ModuleFile *file;
@@ -35,7 +40,8 @@ static void function_free(void *data)
 bool match_applies(const Pattern *pattern, const char *file_name, const char *loaded_as)
 {
     return !pattern->is_python &&
-           (pattern_matches_module(pattern, file_name) || pattern_matches_module(pattern, loaded_as));
+           (pattern_matches_module(pattern, file_name) ||
+            (strcmp(file_name, loaded_as) != 0 && pattern_matches_module(pattern, loaded_as)));
 }
 
 static const char *most_shared_piece(const Pattern *pattern, GHashTable *uses)
@@ -53,6 +59,16 @@ static const char *most_shared_piece(const Pattern *pattern, GHashTable *uses)
     return best;
 }
 
+static const char *least_shared_piece(const Pattern *pattern, GHashTable *uses)
+{
+    const char *best = "";
+    for (char **piece = pattern->pieces; *piece; piece++)
+        if (!*best || GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) <
+                          GPOINTER_TO_SIZE(g_hash_table_lookup(uses, best)))
+            best = *piece;
+    return best;
+}
+
 static void clear_gate(void *gate)
 {
     g_array_unref(((Gate *)gate)->members);
@@ -62,7 +78,7 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
 {
     GArray *gates = g_array_new(FALSE, FALSE, sizeof(Gate));
     g_array_set_clear_func(gates, clear_gate);
-    g_autoptr(GArray) active = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    g_autoptr(GPtrArray) active = g_ptr_array_new();
     g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
     bool includes = false;
     for (unsigned i = 0; i < selection->patterns->len; i++) {
@@ -72,22 +88,22 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
             !(pattern->entry != ENTRY_CALL && module_file_is_program(file)))
             continue;
         includes |= !pattern->excludes;
-        g_array_append_val(active, i);
+        g_ptr_array_add(active, (void *)pattern);
         for (char **piece = pattern->pieces; *piece; piece++)
             g_hash_table_insert(uses, *piece,
                                 GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) + 1));
     }
     g_autoptr(GHashTable) members_by_piece = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; includes && i < active->len; i++) {
-        unsigned index = g_array_index(active, unsigned, i);
-        Gate gate = {most_shared_piece(selection->patterns->pdata[index], uses), NULL};
+        Member member = {active->pdata[i], least_shared_piece(active->pdata[i], uses)};
+        Gate gate = {most_shared_piece(member.pattern, uses), NULL};
         gate.members = g_hash_table_lookup(members_by_piece, gate.piece);
         if (!gate.members) {
-            gate.members = g_array_new(FALSE, FALSE, sizeof(unsigned));
+            gate.members = g_array_new(FALSE, FALSE, sizeof(Member));
             g_hash_table_insert(members_by_piece, (void *)gate.piece, gate.members);
             g_array_append_val(gates, gate);
         }
-        g_array_append_val(gate.members, index);
+        g_array_append_val(gate.members, member);
     }
     return gates;
 }
@@ -146,9 +162,9 @@ static void try_symbol(Search *search, const Symbol *symbol)
         if (!strstr(symbol->name, gate->piece))
             continue;
         for (unsigned i = 0; i < gate->members->len; i++) {
-            const Pattern *pattern =
-                search->selection->patterns->pdata[g_array_index(gate->members, unsigned, i)];
-            if (!has_all_pieces(pattern, symbol->name))
+            const Member *member = &g_array_index(gate->members, Member, i);
+            const Pattern *pattern = member->pattern;
+            if (!strstr(symbol->name, member->own_piece) || !has_all_pieces(pattern, symbol->name))
                 continue;
             if (symbol_is_piece(symbol->name)) {
                 if (strstr(symbol->name, ".part."))
@@ -267,7 +283,7 @@ static bool presets_are_satisfied(const Search *search)
     for (unsigned i = 0; i < search->gates->len; i++) {
         const GArray *members = g_array_index(search->gates, Gate, i).members;
         for (unsigned k = 0; k < members->len; k++) {
-            const Pattern *pattern = search->selection->patterns->pdata[g_array_index(members, unsigned, k)];
+            const Pattern *pattern = g_array_index(members, Member, k).pattern;
             if (!pattern->preset || pattern->is_glob || !g_hash_table_contains(matched, pattern))
                 return false;
         }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "mip_contract.h"
+#include "plan/symbol_name.h"
 #include "plan/virtuals.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -256,6 +257,7 @@ GArray *module_file_import_slots(const ModuleFile *file, const char *const names
             size_t index = ELF64_R_SYM(relocations[i].r_info), type = ELF64_R_TYPE(relocations[i].r_info);
             if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) && index < table.count &&
                 table.symbols[index].st_name < table.strings_size &&
+                !symbol_is_mangled(table.strings + table.symbols[index].st_name) &&
                 g_strv_contains(names, table.strings + table.symbols[index].st_name))
                 g_array_append_val(slots, relocations[i].r_offset);
         }
