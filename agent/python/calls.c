@@ -117,7 +117,8 @@ __attribute__((noinline)) static void finish_pass(PythonThread *thread, PyObject
     thread->is_leaving_out = false;
 }
 
-void call_start(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read, void *frame)
+void call_start_any(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
+                    void *frame)
 {
     if (__builtin_expect(adapter.follow_greenlets && !thread->follows_greenlets, 0)) {
         OWNED answer = adapter_call(thread, adapter.follow_greenlets, py.tuple_new(0));

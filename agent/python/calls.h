@@ -65,7 +65,19 @@ Watch *calls_discover(PythonThread *thread, PyObject *code, PyObject *globals);
 /* A new reference to an argument of the starting call, or NULL. */
 typedef PyObject *ArgumentReader(void *frame, long position, PyObject *name);
 
-void call_start(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read, void *frame);
+void call_start_any(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
+                    void *frame);
+
+static inline void call_start(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
+                              void *frame)
+{
+    bool is_plain = watch->site != SITE_NONE && !watch->observer && !watch->is_module_call;
+    if (is_plain && (!adapter.follow_greenlets || thread->follows_greenlets))
+        stage_open(thread, code, watch->site);
+    else
+        call_start_any(thread, code, watch, read, frame);
+}
+
 void call_yield(PythonThread *thread, OpenStage *stage, PyObject *generator);
 void call_resume(PythonThread *thread, PyObject *code, PyObject *generator, bool is_thrown_into);
 
