@@ -123,17 +123,17 @@ def memory() -> None:
 
 
 def print_start(name: str, command: Command, hooked: dict[str, str], pairs: int) -> None:
-    """The command prints CLOCK_MONOTONIC, in milliseconds, once it has started."""
+    """Once it has started, the command prints CLOCK_MONOTONIC and its thread's CPU time, in milliseconds."""
 
-    def measure(environment: dict[str, str] | None) -> tuple[float, float]:
+    def measure(environment: dict[str, str] | None) -> tuple[float, ...]:
         time.sleep(0.05)  # the collector of one run must not slow the next
         start = time.monotonic() * 1e3
-        started = float(output(command, environment))
-        return started - start, time.monotonic() * 1e3 - start
+        started, computed = map(float, output(command, environment).split())
+        return started - start, started - start - computed, time.monotonic() * 1e3 - start
 
     turns = [in_either_order(measure, None, hooked, turn) for turn in range(pairs + 1)][1:]
     take_report()
-    for i, part in enumerate(("start-up", "with the exit")):
+    for i, part in enumerate(("start-up", "of which waiting", "with the exit")):
         added, error = median_with_error([ours[i] - plain[i] for plain, ours in turns])
         usual = statistics.median(plain[i] for plain, _ in turns)
         print(f"{name}, {part}: {added:+.1f} ± {error:.1f} ms on {usual:.1f} ms")
@@ -146,8 +146,8 @@ def startup() -> None:
 
 
 def torch() -> None:
-    source = "import time, torch; print(time.monotonic() * 1e3)"
-    print_start("import torch (goal: 150)", [CACHE / "venv/bin/python", "-c", source], preloading(), 50)
+    source = "import time, torch; print(time.monotonic() * 1e3, time.thread_time() * 1e3)"
+    print_start("import torch (goal: 150)", [CACHE / "venv/bin/python", "-c", source], preloading(), 40)
 
 
 @contextlib.contextmanager

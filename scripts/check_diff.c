@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { INPUTS = 256, WIDEST = 256, REQUESTS = 1500, TOKENS = 8 };
+enum { INPUTS = 256, WIDEST = 256, REQUESTS = 5000, TOKENS = 8 };
 
 static float weights[WIDEST][INPUTS], state[INPUTS], hidden[WIDEST];
 static long width;

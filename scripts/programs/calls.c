@@ -2,7 +2,7 @@
  *   calls cost RATE       prints the nanoseconds per call of `empty`, made in bursts at RATE a second
  *                         overall, and per pair of clock reads
  *   calls paced N RATE    makes N calls, at RATE a second or as fast as it can
- *   calls start           prints the time at which main began */
+ *   calls start           prints the time at which main began, and the CPU time until then */
 #include <x86intrin.h>
 
 #include "program.h"
@@ -57,7 +57,9 @@ int main(int argc, char **argv)
         }
         printf("%f\n", (now_ms() - start) / 1e3);
     } else if (SCENARIO("start")) {
-        printf("%f\n", now_ms());
+        struct timespec cpu;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+        printf("%f %f\n", now_ms(), (double)cpu.tv_sec * 1e3 + (double)cpu.tv_nsec / 1e6);
         empty();
     }
     return 0;
