@@ -97,8 +97,16 @@ static void section_unfinished(Document *document, const Report *report, G_GNUC_
 
 static void section_recording(Document *document, const Report *report, G_GNUC_UNUSED unsigned show)
 {
-    if (report->dropped_calls || report->limits->len || report->notes->len)
+    double metering_ms = 0;
+    for (unsigned i = 0; i < report->stages->len; i++)
+        metering_ms += report_stage(report, i)->depth ? 0 : report_stage(report, i)->metering_ms;
+    if (report->dropped_calls || report->limits->len || report->notes->len || metering_ms > 0)
         document_heading(document, "About this recording");
+    if (metering_ms > 0)
+        document_bullet(document,
+                        "Metering took %s. That is in no module's times, but it is in the totals of the "
+                        "stages around the model.",
+                        units_time(metering_ms).text);
     if (report->dropped_calls)
         document_bullet(document, "Dropped calls: %s. They are in no stage's figures.",
                         units_count((double)report->dropped_calls).text);

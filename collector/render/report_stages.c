@@ -35,6 +35,7 @@ static const Column stage_columns[] = {
     {"self_pct_of_total", "Self of run", COLUMN_SHARE, COLUMN_HIDDEN},
     {"blocked_ms", "Blocked", COLUMN_MS, COLUMN_HIDDEN},
     {"suspended_ms", "Suspended", COLUMN_MS, COLUMN_HIDDEN},
+    {"metering_ms", "Metering", COLUMN_MS, COLUMN_HIDDEN},
     {"unfinished_ms", "Open for", COLUMN_MS, COLUMN_HIDDEN},
     {"worker_calls", "Worker calls", COLUMN_COUNT, COLUMN_HIDDEN},
     {"recursive_calls", "Recursive", COLUMN_COUNT, COLUMN_HIDDEN},
@@ -59,8 +60,8 @@ static Row *add_stage_row(Table *table, const Report *report, const Stage *s)
         cell_text(parent), cell_number(s->depth), per_call(s, s->mean_ms), per_call(s, s->min_ms),
         per_call(s, s->max_ms), per_call(s, s->first_ms), cell_number(s->elapsed_ms), cell_number(s->share),
         cell_number(s->self_pct_of_total), cell_number(s->blocked_ms), cell_number(s->suspended_ms),
-        cell_number(s->unfinished_ms), cell_number(s->worker_calls), cell_number(s->recursive_calls),
-        cell_number(stage_inside_ms(s)));
+        cell_number(s->metering_ms), cell_number(s->unfinished_ms), cell_number(s->worker_calls),
+        cell_number(s->recursive_calls), cell_number(stage_inside_ms(s)));
 }
 
 /* Says why the largest self time is not the bottleneck, and when totals are more than the time that passed.

@@ -121,7 +121,8 @@ static void preparing_dominates(Report *report)
 static bool is_spread(const Report *report, const Stage *stage)
 {
     return stage->calls >= 3 && stage->p95_ms >= 2 * stage->median_ms && stage->pct_of_total >= 5 &&
-           stage->p95_ms - stage->median_ms >= fmax(0.05, 4 * report->overhead_ms_per_stage);
+           stage->p95_ms - stage->median_ms >= fmax(0.05, 4 * report->overhead_ms_per_stage) &&
+           stage->metering_ms < (stage->max_ms - stage->median_ms) / 2;
 }
 
 static void spread(Report *report, const Stage *stage)
@@ -154,22 +155,37 @@ static const SlowChild *most_delayed(const GArray *children, double least_ms)
     return most;
 }
 
+static bool is_slow_for_metering(const SlowCall *call)
+{
+    return call->metering_ms > 0 && call->metering_ms >= (call->ms - call->usual_ms) / 2;
+}
+
 char *slow_call_cause(const SlowCall *call)
 {
     char *compiling = slow_call_compile_cause(call);
     if (compiling)
         return compiling;
-    const SlowChild *child = most_delayed(call->children, call->self_ms - call->usual_self_ms);
+    if (is_slow_for_metering(call))
+        return g_strdup_printf("mip took %s to meter a pass with a new input", TIME(call->metering_ms));
+    /* The time for which it was suspended outside its children. */
+    double aside_ms = call->ms - call->self_ms;
+    for (unsigned i = 0; i < call->children->len; i++)
+        aside_ms -= g_array_index(call->children, SlowChild, i).ms;
+    double self_delay_ms = call->self_ms - call->usual_self_ms, delay_ms = call->ms - call->usual_ms;
+    const SlowChild *child = most_delayed(call->children, self_delay_ms);
+    double explained_ms = child ? child->ms - child->usual_ms : self_delay_ms;
+    if (explained_ms < delay_ms / 2 && fmin(aside_ms, call->suspended_ms) >= delay_ms / 2)
+        return g_strdup_printf("it was suspended for %s", TIME(call->suspended_ms));
     if (child)
         return g_strdup_printf("%s took %s in %s call%s, against a usual %s", child->label, TIME(child->ms),
                                CALLS(child->calls), TIME(child->usual_ms));
     GString *cause = g_string_new(NULL);
-    if (call->children->len)
+    if (call->children->len || call->suspended_ms > 0)
         g_string_printf(cause, "its self time was %s, against a usual %s", TIME(call->self_ms),
                         TIME(call->usual_self_ms));
     else
         g_string_assign(cause, "it was all self time");
-    const SlowChild *other = most_delayed(call->meanwhile, (call->ms - call->usual_ms) / 4);
+    const SlowChild *other = most_delayed(call->meanwhile, delay_ms / 4);
     if (other)
         g_string_append_printf(cause, ", while other threads were in %s for %s", other->label,
                                TIME(other->ms));
@@ -190,7 +206,7 @@ static bool has_tail(const Report *report, const Stage *stage)
         return false;
     const SlowCall *call = slowest_call(report, stage);
     return call && (call->children->len || call->meanwhile->len) && call->ms >= 2 * call->usual_ms &&
-           call->ms - call->usual_ms >= 0.05;
+           call->ms - call->usual_ms >= 0.05 && !is_slow_for_metering(call);
 }
 
 static void tail(Report *report, const Stage *stage)

@@ -27,6 +27,7 @@ typedef struct {
     double waiting_ms;    /* of self_ms, asleep */
     double blocked_ms;    /* of waiting_ms, while another thread worked inside a stage */
     double suspended_ms;  /* of total_ms, switched out as a coroutine or fibre: in no self time */
+    double metering_ms;   /* of suspended_ms, in passes that MIP_TORCH=meter metered */
     double unfinished_ms; /* inside calls that never returned: outside total_ms and self_ms */
     double gpu_ms;        /* NAN when not measured */
     double gpu_error_ms;  /* how far that may be off */
@@ -64,7 +65,7 @@ typedef struct {
     int thread;
     int process;     /* index in Report.processes; -1 unless merged */
     double start_ms; /* since the process started */
-    double ms, usual_ms, self_ms, usual_self_ms;
+    double ms, usual_ms, self_ms, usual_self_ms, suspended_ms, metering_ms;
     GArray *children;  /* SlowChild */
     GArray *meanwhile; /* SlowChild: top-level stages that ran on other threads during the call */
     cJSON *extra;

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness import mip
 from reports import derived, report, save, stage
 
 
@@ -75,3 +76,26 @@ def test_a_rule_fires_only_past_its_threshold(tmp_path, said):
     assert any(sentence.startswith(said) for sentence in fires), fires
     wording = without_figures(said)[:35]
     assert not any(without_figures(sentence).startswith(wording) for sentence in quiet), quiet
+
+
+@pytest.mark.parametrize(
+    ("figures", "cause"),
+    [
+        ({"self_ms": 50}, "it was all self time"),
+        ({"self_ms": 2, "suspended_ms": 48}, "it was suspended for 48.0 ms"),
+        ({"self_ms": 41, "suspended_ms": 9}, "its self time was 41.0 ms, against a usual 1.00 ms"),
+        ({"self_ms": 2, "suspended_ms": 48, "metering_ms": 48}, "mip took 48.0 ms to meter a pass"),
+        (
+            {
+                "self_ms": 1,
+                "suspended_ms": 48,
+                "children": [{"label": "get", "calls": 1, "ms": 49, "usual_ms": 9}],
+            },
+            "get took 49.0 ms",
+        ),
+    ],
+)
+def test_a_slow_call_is_put_down_to_what_took_the_extra_time(tmp_path, figures, cause):
+    call = {"stage": "request", "call": 7, "ms": 50, "usual_ms": 10, "usual_self_ms": 1} | figures
+    content = report(stage("request", [10] * 99 + [50]), slowest=[call])
+    assert cause in mip("report", save(tmp_path / "r.json", content), "--table=slowest").stdout

@@ -150,6 +150,24 @@ def test_each_new_shape_takes_one_pass_which_is_not_timed(tmp_path, version):
     assert "aten.sort" in mip("model", cwd=tmp_path).stdout
 
 
+def test_a_stage_around_a_metered_pass_is_not_blamed_for_it(tmp_path):
+    source = """
+        import time
+        delays = [0.5] + [0] * 4
+        model = Calls(lambda x: time.sleep(delays.pop(0)) or x + 1)
+        for _ in range(5):
+            with torch.profiler.record_function("request"):
+                show(model(torch.ones(2)))
+    """
+    report = meter(tmp_path, source).report
+    request = report.stage("request")
+    assert (request["calls"], report.stage("request/Calls")["calls"]) == (5, 4)
+    assert 500 <= request["metering_ms"] == request["suspended_ms"] == report["slowest"][0]["metering_ms"]
+    text = mip("report", cwd=tmp_path).stdout
+    assert "to meter a pass with a new input" in text and "Metering took" in text
+    assert "request has a cold start" not in text and "The slowest call of request" not in text
+
+
 def test_shapes_past_the_limit_are_timed_and_give_no_rate(tmp_path):
     report = meter(
         tmp_path, "model = nn.Linear(2, 2)\nfor n in [*range(1, 71), 1]: model(torch.ones(n, 2))"

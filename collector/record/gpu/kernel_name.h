@@ -1,3 +1,4 @@
+/* Kernel names short enough for a table. */
 #pragma once
 
 /* A kernel's name without its return type and parameters, and with no namespaces in its template arguments,

@@ -90,7 +90,7 @@ Frame *frames_open(Frames *frames, Thread *thread, Node *node, uint64_t word, bo
     frame->word = word;
     frame->bound = word & KEY_MASK;
     frame->start = thread->now;
-    frame->self = frame->suspended = 0;
+    frame->self = frame->suspended = frame->metering = 0;
     frame->is_marked = is_marked;
     frame->is_worker = is_worker;
     frame->has_failed = false;
@@ -124,10 +124,12 @@ static void count_time(Frames *frames, Thread *thread, Frame *frame, uint64_t ns
     Node *node = frame->node;
     add_duration(&node->figures, ns);
     node->figures.suspended += MIN(frame->suspended, ns);
+    node->figures.metering += MIN(frame->metering, ns);
     if (ns >= LONG_CALL_NS && frames->compiles)
         compile_capture_call(frames->compiles, thread, frame);
     if (node->level == 1) {
-        FinishedCall call = {frame->start, ns, frame->self, thread->tid};
+        FinishedCall call = {
+            frame->start, ns, frame->self, MIN(frame->suspended, ns), MIN(frame->metering, ns), thread->tid};
         breakdown_end(&frame->breakdown, &frames->tree, node, &call, frames->now);
     } else if (node->level == 2) {
         Frame *request = find_open(frame, node->parent);
@@ -170,7 +172,7 @@ void frames_pass_leaf(Frames *frames, Thread *thread, Node *node, uint64_t start
     node->figures.elapsed += node->inside ? 0 : ns;
     add_duration(&node->figures, ns);
     if (node->level == 1)
-        slowest_add_leaf(node, &(FinishedCall){start, ns, ns, thread->tid});
+        slowest_add_leaf(node, &(FinishedCall){start, ns, ns, .thread = thread->tid});
     else if (node->level == 2)
         breakdown_add_child(&thread->top->breakdown, node, ns);
 }
@@ -307,7 +309,7 @@ void frames_clear(Frames *frames)
 static void restart(Frame *frame, uint64_t now)
 {
     frame->start = frame->parked_at = now;
-    frame->self = frame->suspended = 0;
+    frame->self = frame->suspended = frame->metering = 0;
     breakdown_discard(&frame->breakdown);
 }
 

@@ -18,6 +18,7 @@ typedef struct Frame {
     uint64_t word;  /* of the event that opened it */
     uint64_t bound; /* calls beneath it have keys below this */
     uint64_t start, self, suspended;
+    uint64_t metering;      /* of `suspended`: passes that were left out */
     uint64_t running_since; /* its start, or when it was last resumed */
     bool is_marked;         /* by EVENT_BEGIN */
     bool is_recursive;      /* its node is open further down */

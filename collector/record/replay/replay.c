@@ -150,8 +150,11 @@ static void resume_marked(Frames *frames, Thread *thread, uint64_t word)
 
 static void end_leaving_out(Frames *frames, Thread *thread, Frame *frame)
 {
-    for (Frame *around = frame->below; around; around = around->below)
-        around->suspended += thread->now - MIN(frame->start, thread->now);
+    uint64_t ns = thread->now - MIN(frame->start, thread->now);
+    for (Frame *around = frame->below; around; around = around->below) {
+        around->suspended += ns;
+        around->metering += ns;
+    }
     frame->self = 0;
     frames_close(frames, thread, frame);
 }

@@ -195,6 +195,8 @@ void slowest_fill_report(const Tree *tree, Report *report, uint64_t process_star
             row->ms = ns_to_ms(slow->call.ns);
             row->usual_ms = histogram_quantile(&stage->figures.durations, 0.5) / 1e6;
             row->self_ms = ns_to_ms(slow->call.self);
+            row->suspended_ms = ns_to_ms(slow->call.suspended);
+            row->metering_ms = ns_to_ms(slow->call.metering);
             row->usual_self_ms = histogram_quantile(&slowest->self, 0.5) / 1e6;
             fill_shares(row->children, slow->children, stage);
             fill_shares(row->meanwhile, slow->meanwhile, stage);

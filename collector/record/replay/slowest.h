@@ -33,7 +33,7 @@ void breakdown_begin(Breakdown *breakdown, const Tree *tree, Node *stage, uint64
 void breakdown_add_child(Breakdown *breakdown, Node *child, uint64_t ns);
 
 typedef struct {
-    uint64_t start, ns, self;
+    uint64_t start, ns, self, suspended, metering;
     int thread;
 } FinishedCall;
 

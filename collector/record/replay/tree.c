@@ -158,6 +158,7 @@ static void fill_stage(const Node *node, Stage *stage, uint64_t now)
     stage->elapsed_ms = ns_to_ms(node_elapsed(node, now));
     stage->worker_ms = ns_to_ms(figures->worker);
     stage->suspended_ms = ns_to_ms(figures->suspended);
+    stage->metering_ms = ns_to_ms(figures->metering);
     stage->unfinished_ms = ns_to_ms(figures->unfinished_time);
     if (figures->sampled) {
         stage->waiting_ms = stage->self_ms * ((double)figures->asleep / (double)figures->sampled);

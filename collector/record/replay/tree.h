@@ -12,7 +12,7 @@ typedef struct Slowest Slowest;
 /* All that mip_reset() clears. */
 typedef struct {
     uint64_t calls, recursive_calls, errors, unfinished, worker_calls;
-    uint64_t total, self, first, elapsed, worker, suspended, unfinished_time;
+    uint64_t total, self, first, elapsed, worker, suspended, metering, unfinished_time;
     uint64_t sampled, asleep, blocked; /* the time that samples of its self time stand for */
     Histogram durations;
     Histogram per_request; /* just below the top level: its time within each call of its parent */
