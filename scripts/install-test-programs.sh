@@ -21,7 +21,6 @@ command -v micromamba >/dev/null || {
 scripts/install-test-tools.sh
 scripts/install-packages.sh real
 "$cache/venv/bin/pip" install --quiet -r tests/real/requirements.txt
-conda glibc-2.28 sysroot_linux-64=2.28
 conda llama 'llama.cpp=9222=cpu*'
 conda glibc-2.28 sysroot_linux-64=2.28
 conda onnxruntime python=3.11 'onnxruntime=*=*cpu' numpy

@@ -18,6 +18,6 @@ files "$standalone.*\.(c|cc)$" |
     xargs -r -P "$(nproc)" -I{} clang-tidy --quiet {} -- -D_GNU_SOURCE -Iinclude -Itests/programs 2>&1 |
     { grep -v 'warnings\? generated\.$' || true; }
 files '\.sh$|^\.ci/run$' | xargs -r shellcheck
-files '\.py$' | xargs -r ruff check --quiet
-files '\.py$' | xargs -r ruff format --quiet --check
+files '\.pyi?$' | xargs -r ruff check --quiet
+files '\.pyi?$' | xargs -r ruff format --quiet --check
 files '\.py$' | { grep -v '^tests/' || true; } | xargs -r mypy

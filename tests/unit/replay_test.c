@@ -264,7 +264,7 @@ START_TEST(the_shortcut_for_leaves_changes_no_figure)
         model.replay.warmup = (uint64_t)_i % 3;
         for (int i = 0; i < LABELS; i++)
             model.sites[i] = store_add_name(store, NAME_HOOK, (char[]){(char)('a' + i), '\0'});
-        ck_assert_int_ge(replay_at_random(&model, takes_shortcuts), 20 * takes_shortcuts);
+        ck_assert_int_ge(replay_at_random(&model, takes_shortcuts), takes_shortcuts ? 20 : 0);
         texts[takes_shortcuts] = describe(&model.replay, model.now);
         replay_clear(&model.replay);
     }

@@ -32,7 +32,7 @@ class Core(Protocol):
         observer: Callable[..., object] | None,
         /,
     ) -> None:
-        """Passes up to three arguments to the observer at each start. Without one, they are a module's call."""
+        """Passes up to three arguments to the observer at each start. With none, they are a module's."""
     def follow(self, code: CodeType, /) -> None:
         """Ranges that this generator opens, in its running call too, are suspended with it."""
     def begin_range(self, owner: object, site: int, /) -> None: ...
