@@ -53,6 +53,14 @@ static inline char *thread_pointer(void)
     return pointer;
 }
 
+/* __builtin_frame_address() would base its caller's frame on rbp, which a sample of a sleeper lacks. */
+static inline __attribute__((always_inline)) uintptr_t stack_pointer(void)
+{
+    uintptr_t pointer;
+    __asm__ volatile("mov %%rsp, %0" : "=r"(pointer));
+    return pointer;
+}
+
 static inline Thread *thread_self(void)
 {
     return (Thread *)(thread_pointer() + thread_offset);

@@ -134,7 +134,7 @@ static PyObject *evaluate(void *state, void *frame, int is_thrown_into)
         return next_evaluator(state, frame, is_thrown_into);
     if (__builtin_expect(!thread->stack_middle, 0))
         measure_stack(thread);
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    uintptr_t here = stack_pointer();
     if (here < thread->stack_middle && here > thread->stack_start)
         return evaluate_unseen(state, frame, is_thrown_into, thread);
     const Watch *watch = watch_of(AT(PyObject *, frame, layout.code));

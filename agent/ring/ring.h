@@ -43,7 +43,7 @@ static inline __attribute__((always_inline)) bool ring_try_quickly(EventKind kin
     uintptr_t epoch = atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
     if (__builtin_expect(thread->gate != epoch || !epoch, 0))
         return false;
-    thread->gate = (uintptr_t)__builtin_frame_address(0);
+    thread->gate = stack_pointer();
     atomic_signal_fence(memory_order_seq_cst);
     RingChunk *chunk = thread->lanes[0].chunk;
     uint32_t used = atomic_load_explicit(&chunk->used, memory_order_relaxed);
