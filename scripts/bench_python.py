@@ -64,13 +64,13 @@ def worker(python: Path, tool: str, load: str, packages: str) -> Iterator[Callab
 
 
 def measure(python: Path, tools: list[str], load: str, rounds: int, packages: str = "") -> dict[str, float]:
-    """Each tool's time, at the speed of the first one's best turns. Each round has new processes."""
+    """Each tool's time, at the speed of the first one's best 5% of turns. A round has new processes."""
     turns: list[list[float]] = []
     for _ in range(rounds):
         with contextlib.ExitStack() as stack:
             workers = [stack.enter_context(worker(python, tool, load, packages)) for tool in tools]
             turns += [[take_turn() for take_turn in workers] for _ in range(TURNS[load] + 1)][1:]
-    base = statistics.quantiles([turn[0] for turn in turns], n=4)[0]
+    base = statistics.quantiles([turn[0] for turn in turns], n=20)[0]
     return {tool: base * statistics.median(t[i] / t[0] for t in turns) for i, tool in enumerate(tools)}
 
 
