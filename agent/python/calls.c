@@ -120,7 +120,7 @@ __attribute__((noinline)) static void finish_pass(PythonThread *thread, PyObject
 void call_start_any(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
                     void *frame)
 {
-    if (__builtin_expect(adapter.follow_greenlets && !thread->follows_greenlets, 0)) {
+    if (__builtin_expect(has_greenlets_to_follow(thread), 0)) {
         OWNED answer = adapter_call(thread, adapter.follow_greenlets, py.tuple_new(0));
         thread->follows_greenlets = answer != NULL;
     }

@@ -65,6 +65,11 @@ Watch *calls_discover(PythonThread *thread, PyObject *code, PyObject *globals);
 /* A new reference to an argument of the starting call, or NULL. */
 typedef PyObject *ArgumentReader(void *frame, long position, PyObject *name);
 
+static inline bool has_greenlets_to_follow(const PythonThread *thread)
+{
+    return adapter.follow_greenlets && !thread->follows_greenlets;
+}
+
 void call_start_any(PythonThread *thread, PyObject *code, const Watch *watch, ArgumentReader *read,
                     void *frame);
 
@@ -72,7 +77,7 @@ static inline void call_start(PythonThread *thread, PyObject *code, const Watch 
                               void *frame)
 {
     bool is_plain = watch->site != SITE_NONE && !watch->observer && !watch->is_module_call;
-    if (is_plain && (!adapter.follow_greenlets || thread->follows_greenlets))
+    if (is_plain && !has_greenlets_to_follow(thread))
         stage_open(thread, code, watch->site);
     else
         call_start_any(thread, code, watch, read, frame);

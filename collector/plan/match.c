@@ -44,13 +44,17 @@ bool match_applies(const Pattern *pattern, const char *file_name, const char *lo
             (strcmp(file_name, loaded_as) != 0 && pattern_matches_module(pattern, loaded_as)));
 }
 
+static size_t uses_of(GHashTable *uses, const char *piece)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(uses, piece));
+}
+
 static const char *most_shared_piece(const Pattern *pattern, GHashTable *uses)
 {
     const char *best = "";
     size_t best_score = 0;
     for (char **piece = pattern->pieces; *piece; piece++) {
-        size_t score = GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) * MIN(strlen(*piece), 4) * 64 +
-                       strlen(*piece);
+        size_t score = uses_of(uses, *piece) * MIN(strlen(*piece), 4) * 64 + strlen(*piece);
         if (score > best_score) {
             best = *piece;
             best_score = score;
@@ -63,8 +67,7 @@ static const char *least_shared_piece(const Pattern *pattern, GHashTable *uses)
 {
     const char *best = "";
     for (char **piece = pattern->pieces; *piece; piece++)
-        if (!*best || GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) <
-                          GPOINTER_TO_SIZE(g_hash_table_lookup(uses, best)))
+        if (!*best || uses_of(uses, *piece) < uses_of(uses, best))
             best = *piece;
     return best;
 }
@@ -90,8 +93,7 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
         includes |= !pattern->excludes;
         g_ptr_array_add(active, (void *)pattern);
         for (char **piece = pattern->pieces; *piece; piece++)
-            g_hash_table_insert(uses, *piece,
-                                GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(uses, *piece)) + 1));
+            g_hash_table_insert(uses, *piece, GSIZE_TO_POINTER(uses_of(uses, *piece) + 1));
     }
     g_autoptr(GHashTable) members_by_piece = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; includes && i < active->len; i++) {

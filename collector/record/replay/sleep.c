@@ -107,6 +107,12 @@ static uint64_t interval(const SleepSampler *sampler)
                  LONGEST_INTERVAL_NS);
 }
 
+static void gain_experience(SleepSampler *sampler, unsigned amount)
+{
+    if (interval(sampler) < LONGEST_INTERVAL_NS)
+        sampler->experience += amount;
+}
+
 uint64_t sleep_sample(SleepSampler *sampler, Rings *rings, int pid, uint64_t now)
 {
     const Frames *frames = &rings->replay->frames;
@@ -120,13 +126,12 @@ uint64_t sleep_sample(SleepSampler *sampler, Rings *rings, int pid, uint64_t now
     sampler->sampled_at = now;
     g_autoptr(GPtrArray) inside = frames->open_count ? threads_inside(frames) : NULL;
     /* A launcher never enters a stage. */
-    if (!rings->replay->calls_begun && interval(sampler) < LONGEST_INTERVAL_NS)
-        sampler->experience += EXPERIENCE_OF_BUSY_SAMPLE;
+    if (!rings->replay->calls_begun)
+        gain_experience(sampler, EXPERIENCE_OF_BUSY_SAMPLE);
     if (!inside || !inside->len)
         return MAX(interval(sampler), IDLE_INTERVAL_NS);
     bool saw_sleep = sample_threads(sampler, rings, pid, inside, MIN(since, interval(sampler)));
-    if (interval(sampler) < LONGEST_INTERVAL_NS)
-        sampler->experience += saw_sleep ? 1 : EXPERIENCE_OF_BUSY_SAMPLE;
+    gain_experience(sampler, saw_sleep ? 1 : EXPERIENCE_OF_BUSY_SAMPLE);
     /* At random, so as not to fall into step with the program. */
     return (uint64_t)((double)interval(sampler) * g_random_double_range(0.6, 1.4));
 }
