@@ -97,6 +97,7 @@ void process_reset(Process *process, uint64_t now)
     Replay *replay = &process->replay;
     replay->frames.now = MAX(replay->frames.now, now);
     frames_reset(&replay->frames);
+    process->sampler = (SleepSampler){0};
     sampler_reset(process->stacks);
     process->steering.reset_at = process->steering.paused_at = now;
     process->steering.paused_ns = 0;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "render/report_sections.h"
-#include "report/advice.h"
+#include "report/slow_call.h"
 #include "report/spread.h"
 
 enum { SUMMARY_STAGES = 40, SUMMARY_CALLS_PER_STAGE = 3, CHARTED_STAGES = 200, CHARTED_CALLS = 5 };
@@ -39,6 +39,10 @@ static const Column stage_columns[] = {
     {"unfinished_ms", "Open for", COLUMN_MS, COLUMN_HIDDEN},
     {"worker_calls", "Worker calls", COLUMN_COUNT, COLUMN_HIDDEN},
     {"recursive_calls", "Recursive", COLUMN_COUNT, COLUMN_HIDDEN},
+    {"waiting_samples", "Samples", COLUMN_COUNT, COLUMN_HIDDEN},
+    {"gpu_error_ms", "GPU error", COLUMN_MS, COLUMN_HIDDEN},
+    {"awaited_ms", "Awaited", COLUMN_MS, COLUMN_HIDDEN},
+    {"passed_on_ms", "Passed on", COLUMN_MS, COLUMN_HIDDEN},
     {"inside_ms", "Inside", COLUMN_MS, COLUMN_HIDDEN | COLUMN_WEIGHT},
     {0},
 };
@@ -61,7 +65,8 @@ static Row *add_stage_row(Table *table, const Report *report, const Stage *s)
         per_call(s, s->max_ms), per_call(s, s->first_ms), cell_number(s->elapsed_ms), cell_number(s->share),
         cell_number(s->self_pct_of_total), cell_number(s->blocked_ms), cell_number(s->suspended_ms),
         cell_number(s->metering_ms), cell_number(s->unfinished_ms), cell_number(s->worker_calls),
-        cell_number(s->recursive_calls), cell_number(stage_inside_ms(s)));
+        cell_number(s->recursive_calls), cell_number(s->waiting_samples), cell_number(s->gpu_error_ms),
+        cell_number(s->awaited_ms), cell_number(s->passed_on_ms), cell_number(stage_inside_ms(s)));
 }
 
 /* Says why the largest self time is not the bottleneck, and when totals are more than the time that passed.

@@ -6,10 +6,11 @@
 #include "report/advice_gpu.h"
 #include "report/compile_advice.h"
 #include "report/model.h"
+#include "report/slow_call.h"
 #include "report/spread.h"
 #include "report/stage_kind.h"
 
-enum { STAGES_PER_RULE = 3 };
+enum { STAGES_PER_RULE = 3, ENOUGH_WAITING_SAMPLES = 5 };
 
 #define TIME(ms) units_time(ms).text
 #define COUNT(count) units_count((double)(count)).text
@@ -80,6 +81,26 @@ static void slowest_step(Report *report)
            remedy);
 }
 
+static void may_have_waited(Report *report)
+{
+    if (report->bottleneck == NO_STAGE || report->is_marked_by_hand)
+        return;
+    const Stage *stage = report_stage(report, (unsigned)report->bottleneck), *top = stage;
+    while (top->parent != NO_STAGE)
+        top = report_stage(report, (unsigned)top->parent);
+    const SlowCall *call = slowest_call_of(report, top);
+    if (stage->waiting_samples >= ENOUGH_WAITING_SAMPLES || stage_is_awaited(stage) || !call ||
+        !call->meanwhile->len)
+        return;
+    const SlowChild *other = &g_array_index(call->meanwhile, SlowChild, 0);
+    if (other->ms >= call->ms / 2)
+        advise(
+            report,
+            "%s may only have waited for %s, which ran on another thread meanwhile: %s sample%s cannot tell "
+            "work from sleep. Record for longer.",
+            report_stage_name(report, stage), other->label, CALLS(stage->waiting_samples));
+}
+
 static void straggler(Report *report)
 {
     Straggler found;
@@ -142,76 +163,18 @@ static void spread(Report *report, const Stage *stage)
                name, TIME(stage->p95_ms), TIME(stage->median_ms), CALLS(stage->calls));
 }
 
-static const SlowChild *most_delayed(const GArray *children, double least_ms)
-{
-    const SlowChild *most = NULL;
-    for (unsigned i = 0; i < children->len; i++) {
-        const SlowChild *child = &g_array_index(children, SlowChild, i);
-        if (child->ms - child->usual_ms > least_ms) {
-            least_ms = child->ms - child->usual_ms;
-            most = child;
-        }
-    }
-    return most;
-}
-
-static bool is_slow_for_metering(const SlowCall *call)
-{
-    return call->metering_ms > 0 && call->metering_ms >= (call->ms - call->usual_ms) / 2;
-}
-
-char *slow_call_cause(const SlowCall *call)
-{
-    char *compiling = slow_call_compile_cause(call);
-    if (compiling)
-        return compiling;
-    if (is_slow_for_metering(call))
-        return g_strdup_printf("mip took %s to meter a pass with a new input", TIME(call->metering_ms));
-    /* The time for which it was suspended outside its children. */
-    double aside_ms = call->ms - call->self_ms;
-    for (unsigned i = 0; i < call->children->len; i++)
-        aside_ms -= g_array_index(call->children, SlowChild, i).ms;
-    double self_delay_ms = call->self_ms - call->usual_self_ms, delay_ms = call->ms - call->usual_ms;
-    const SlowChild *child = most_delayed(call->children, self_delay_ms);
-    double explained_ms = child ? child->ms - child->usual_ms : self_delay_ms;
-    if (explained_ms < delay_ms / 2 && fmin(aside_ms, call->suspended_ms) >= delay_ms / 2)
-        return g_strdup_printf("it was suspended for %s", TIME(call->suspended_ms));
-    if (child)
-        return g_strdup_printf("%s took %s in %s call%s, against a usual %s", child->label, TIME(child->ms),
-                               CALLS(child->calls), TIME(child->usual_ms));
-    GString *cause = g_string_new(NULL);
-    if (call->children->len || call->suspended_ms > 0)
-        g_string_printf(cause, "its self time was %s, against a usual %s", TIME(call->self_ms),
-                        TIME(call->usual_self_ms));
-    else
-        g_string_assign(cause, "it was all self time");
-    const SlowChild *other = most_delayed(call->meanwhile, delay_ms / 4);
-    if (other)
-        g_string_append_printf(cause, ", while other threads were in %s for %s", other->label,
-                               TIME(other->ms));
-    return g_string_free(cause, FALSE);
-}
-
-static const SlowCall *slowest_call(const Report *report, const Stage *stage)
-{
-    for (unsigned i = 0; i < report->slowest->len; i++)
-        if (strcmp(g_array_index(report->slowest, SlowCall, i).stage, stage->label) == 0)
-            return &g_array_index(report->slowest, SlowCall, i);
-    return NULL;
-}
-
 static bool has_tail(const Report *report, const Stage *stage)
 {
     if (stage->depth || stage->calls < 3 || stage->pct_of_total < 5)
         return false;
-    const SlowCall *call = slowest_call(report, stage);
+    const SlowCall *call = slowest_call_of(report, stage);
     return call && (call->children->len || call->meanwhile->len) && call->ms >= 2 * call->usual_ms &&
-           call->ms - call->usual_ms >= 0.05 && !is_slow_for_metering(call);
+           call->ms - call->usual_ms >= 0.05 && !slow_call_is_metering(call);
 }
 
 static void tail(Report *report, const Stage *stage)
 {
-    const SlowCall *call = slowest_call(report, stage);
+    const SlowCall *call = slowest_call_of(report, stage);
     g_autofree char *cause = slow_call_cause(call);
     advise(report,
            "The slowest call of %s (number %s) took %s, against a usual %s: %s. To shorten the tail, start "
@@ -321,6 +284,7 @@ typedef struct {
 static const Rule rules[] = {
     {.whole = nothing_recorded},
     {.whole = slowest_step},
+    {.whole = may_have_waited},
     {.whole = advise_on_compiles},
     {.whole = advise_on_gpu},
     {.whole = straggler},

@@ -7,9 +7,5 @@
 /* Appends a suggestion. */
 void advise(Report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Where a slow call's extra time went: "decode took 80 ms in 4 calls, against a usual 20 ms".
- * The caller frees it. */
-char *slow_call_cause(const SlowCall *call);
-
 /* Whether a call of the stage never returned although all that it called did: the program was there. */
 bool stage_is_innermost_unfinished(const Report *report, const Stage *stage);

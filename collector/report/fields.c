@@ -55,6 +55,7 @@ const Field stage_fields[] = {
     ROW(elapsed_ms, REAL, FIELD_SUM),
     ROW(waiting_ms, REAL, FIELD_SUM),
     ROW(blocked_ms, REAL, FIELD_SUM),
+    ROW(waiting_samples, COUNT, FIELD_SUM),
     ROW(suspended_ms, REAL, FIELD_SUM),
     ROW(metering_ms, REAL, FIELD_SUM),
     ROW(recursive_calls, COUNT, FIELD_SUM),

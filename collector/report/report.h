@@ -23,6 +23,7 @@ typedef struct {
     int parent; /* index in Report.stages, or NO_STAGE */
     uint64_t calls, errors, unfinished, worker_calls;
     uint64_t recursive_calls; /* of `calls`, those folded into an open call: not in the histogram or mean */
+    uint64_t waiting_samples; /* from which waiting_ms and blocked_ms are estimated */
     double total_ms, self_ms, first_ms, elapsed_ms, worker_ms;
     double waiting_ms;    /* of self_ms, asleep */
     double blocked_ms;    /* of waiting_ms, while another thread worked inside a stage */

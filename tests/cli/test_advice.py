@@ -20,6 +20,11 @@ def slow_request(ms):
     return report(stage("request", [10] * 99 + [ms]), slowest=[call | {"children": children}])
 
 
+def handler_beside_decode(samples):
+    call = {"stage": "handler", "ms": 17, "meanwhile": [{"label": "decode", "calls": 2, "ms": 15}]}
+    return report(stage("handler", [17], waiting_samples=samples), stage("decode", [7, 8]), slowest=[call])
+
+
 def killed_in(**open_call):
     inner = stage("lock", [1], **open_call)
     return report(stage("request", [2], inner, unfinished=1, unfinished_ms=9001), process={"ended": "killed"})
@@ -30,6 +35,10 @@ RULES = {
     "b is the slowest step, with 7.00 ms of self time in 2 calls (70.0% of the run)": (
         report(stage("a", [10], stage("b", [3, 4]))),
         report(stage("a", [10], stage("b", [2, 2]))),
+    ),
+    "handler may only have waited for decode, which ran on another thread meanwhile: 4 samples": (
+        handler_beside_decode(4),
+        handler_beside_decode(5),
     ),
     "Preprocessing, going by the labels, takes 50.0 ms (50.0% of the run) and the model 40.0 ms": (
         report(

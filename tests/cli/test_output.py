@@ -53,6 +53,13 @@ def on_terminal(columns, *arguments, **variables):
     return shown.decode()
 
 
+def test_every_figure_of_a_stage_is_a_column(tree):
+    keys = [
+        key for key in json.loads(mip("report", tree, "--json").stdout)["stages"][0] if key != "histogram"
+    ]
+    assert csv_rows(tree, "--columns", ",".join(keys))[0] == keys
+
+
 def test_columns_are_picked_renamed_sorted_and_cut(tree):
     flags = ["--columns", "label, self_ms=Own time", "--sort", "self_ms", "--top", "3"]
     assert csv_rows(tree, *flags) == [

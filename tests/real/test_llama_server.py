@@ -12,10 +12,11 @@ STAGES = (
     "ggml_compute_forward_*,common_sampler_sample"
 )
 PROMPTS = ["once upon a time", "hello", "where did the time go"]
+TOKENS = 96  # Long enough for the handler's sleep to be sampled on a busy machine.
 
 
 def texts(server):
-    return [server.complete(prompt)["content"] for prompt in PROMPTS]
+    return [server.complete(prompt, TOKENS)["content"] for prompt in PROMPTS]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def count_with_gdb(folder, functions):
 
 def test_a_stock_server_shows_where_its_time_went(tmp_path, tmp_path_factory, plain_texts):
     with llama.serving(tmp_path, environment(tmp_path, STAGES)) as server:
-        replies = [server.complete(prompt) for prompt in PROMPTS]
+        replies = [server.complete(prompt, TOKENS) for prompt in PROMPTS]
     assert server.process.returncode == 0
     assert [reply["content"] for reply in replies] == plain_texts
     (report,) = reports_in(tmp_path)

@@ -11,7 +11,7 @@ enum {
     KEPT_DESCRIPTORS = 256,
     SHORTEST_INTERVAL_NS = 1000000,
     LONGEST_INTERVAL_NS = 100000000,
-    IDLE_INTERVAL_NS = 20000000, /* at least, while no thread is inside a stage */
+    IDLE_INTERVAL_NS = 20000000, /* at least, once no call has begun for twice as long */
     NS_PER_EXPERIENCE = 20000,
     EXPERIENCE_OF_BUSY_SAMPLE = 40, /* a program that never sleeps needs few */
     EXPERIENCE_AT_NEW_STAGE = 100,
@@ -90,6 +90,7 @@ static bool sample_threads(SleepSampler *sampler, Rings *rings, int pid, GPtrArr
         Figures *figures = &chosen[i]->top->node->figures;
         /* A stage that mostly waits for another thread still does so while that is between two stages. */
         bool mostly_waits = figures->blocked > figures->asleep / 2;
+        figures->samples++;
         figures->sampled += weight;
         if (!chosen[i]->is_asleep)
             continue;
@@ -113,6 +114,12 @@ static void gain_experience(SleepSampler *sampler, unsigned amount)
         sampler->experience += amount;
 }
 
+/* So as not to fall into step with the program. */
+static uint64_t at_random(uint64_t ns)
+{
+    return (uint64_t)((double)ns * g_random_double_range(0.6, 1.4));
+}
+
 uint64_t sleep_sample(SleepSampler *sampler, Rings *rings, int pid, uint64_t now)
 {
     const Frames *frames = &rings->replay->frames;
@@ -124,14 +131,17 @@ uint64_t sleep_sample(SleepSampler *sampler, Rings *rings, int pid, uint64_t now
     if (frames->open_count && since < interval(sampler) / 2)
         return interval(sampler) - since;
     sampler->sampled_at = now;
+    bool has_new_calls = sampler->calls_seen != rings->replay->calls_begun;
+    sampler->calls_seen = rings->replay->calls_begun;
     g_autoptr(GPtrArray) inside = frames->open_count ? threads_inside(frames) : NULL;
-    /* A launcher never enters a stage. */
-    if (!rings->replay->calls_begun)
+    bool is_inside = inside && inside->len;
+    if (is_inside || has_new_calls)
+        sampler->active_at = now;
+    if (is_inside && sample_threads(sampler, rings, pid, inside, MIN(since, interval(sampler))))
+        gain_experience(sampler, 1);
+    else if (is_inside || has_new_calls || !sampler->calls_seen) /* a launcher never enters a stage */
         gain_experience(sampler, EXPERIENCE_OF_BUSY_SAMPLE);
-    if (!inside || !inside->len)
-        return MAX(interval(sampler), IDLE_INTERVAL_NS);
-    bool saw_sleep = sample_threads(sampler, rings, pid, inside, MIN(since, interval(sampler)));
-    gain_experience(sampler, saw_sleep ? 1 : EXPERIENCE_OF_BUSY_SAMPLE);
-    /* At random, so as not to fall into step with the program. */
-    return (uint64_t)((double)interval(sampler) * g_random_double_range(0.6, 1.4));
+    /* A sample that falls between two requests is no sign that there will be no more. */
+    uint64_t idle_interval = MIN((now - sampler->active_at) / 2, IDLE_INTERVAL_NS);
+    return at_random(MAX(interval(sampler), idle_interval));
 }

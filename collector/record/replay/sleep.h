@@ -4,7 +4,7 @@
 #include "record/replay/rings.h"
 
 typedef struct {
-    uint64_t sampled_at;
+    uint64_t sampled_at, active_at, calls_seen;
     unsigned turn;       /* with many threads, each sample takes the next few */
     unsigned experience; /* the more samples there are, the less often another is needed */
     unsigned stages_seen;

@@ -160,6 +160,7 @@ static void fill_stage(const Node *node, Stage *stage, uint64_t now)
     stage->suspended_ms = ns_to_ms(figures->suspended);
     stage->metering_ms = ns_to_ms(figures->metering);
     stage->unfinished_ms = ns_to_ms(figures->unfinished_time);
+    stage->waiting_samples = figures->samples;
     if (figures->sampled) {
         stage->waiting_ms = stage->self_ms * ((double)figures->asleep / (double)figures->sampled);
         stage->blocked_ms = stage->self_ms * ((double)figures->blocked / (double)figures->sampled);
