@@ -1,24 +1,34 @@
-"""The CPythons that scripts/install-test-programs.sh installs."""
+"""The CPythons that scripts/install-test-programs.sh installs, or else the one that runs the tests."""
 
 import importlib.util
 import sys
+import sysconfig
 import textwrap
 
 from harness import CACHE, need
 from recorder import record_and_compare
 
-VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+SUPPORTED = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 # One for each of the two ways in which mip watches calls.
 TORCH_VERSIONS = ["venv", "3.13"]
+
+
+def installed(version):
+    return CACHE / f"python{version}/bin/python"
+
+
+INTERPRETERS = {sysconfig.get_python_version(): sys.executable} | {
+    version: installed(version) for version in SUPPORTED if installed(version).exists()
+}
+VERSIONS = [version for version in SUPPORTED if version in INTERPRETERS]
 
 
 def python(version):
     if version == "venv":
         need(importlib.util.find_spec("torch"), "PyTorch")
         return sys.executable
-    path = CACHE / f"python{version}/bin/python"
-    need(path.exists(), f"Python {version}")
-    return path
+    need(installed(version).exists(), f"Python {version}")
+    return installed(version)
 
 
 def run_script(folder, interpreter, source, stages, *options, **settings):

@@ -9,7 +9,7 @@ SCENARIOS = {
     "avx": ["avx_sum"],
     "avx512": ["avx512_sum"],
     "x87": ["x87_third", "x87_pair", "x87_nothing"],
-    "varargs": ["varargs_sum", "snprintf"],
+    "varargs": ["varargs_sum", "swprintf"],
     "stack": ["stack_shift"],
     "scratch": ["scratch_leaf"],
     "errno": ["errno_swap"],

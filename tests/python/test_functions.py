@@ -8,12 +8,20 @@ from recorder import build, record, record_and_compare
 
 @pytest.fixture(params=pythons.VERSIONS)
 def python(request):
-    return pythons.python(request.param)
+    return pythons.INTERPRETERS[request.param]
 
 
 @pytest.fixture
 def run(tmp_path, python):
     return lambda *arguments, **settings: pythons.run_script(tmp_path, python, *arguments, **settings)
+
+
+@pytest.mark.parametrize("version", pythons.SUPPORTED)
+def test_each_supported_version_is_among_those_tested(tmp_path, version):
+    need(version in pythons.VERSIONS, f"Python {version}")
+    source = "import sysconfig\ndef work(): print(sysconfig.get_python_version())\nwork()"
+    recording = pythons.run_script(tmp_path, pythons.INTERPRETERS[version], source, "py:work")
+    assert (recording.stdout, recording.report.calls) == (f"{version}\n", {"work": 1})
 
 
 def test_functions_and_methods_nest_with_exact_counts(run, tmp_path):

@@ -34,7 +34,7 @@ def test_each_call_goes_to_its_own_module(tmp_path, version):
             except ZeroDivisionError:
                 print("failed")
         """
-    report = pythons.run_script(tmp_path, pythons.python(version), source, "", torch="modules").report
+    report = pythons.run_script(tmp_path, pythons.INTERPRETERS[version], source, "", torch="modules").report
     of_net = dict.fromkeys(["Net", "Net/first", "Net/first/first.inner", "Net/second"], 2000)
     assert report.calls == of_net | {"Other": 3, "Other/a": 3, "Other/b": 3}
     assert [report.stage(path)["errors"] for path in ("Other", "Other/a", "Other/b")] == [3, 0, 3]

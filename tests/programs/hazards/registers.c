@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <wchar.h>
 
 #include "program.h"
 
@@ -66,12 +67,13 @@ KEEP double varargs_sum(int count, ...)
     return sum;
 }
 
+/* Not snprintf, which newer glibcs call themselves as they start a thread. */
 static void varargs(int i)
 {
-    char text[64];
+    wchar_t text[64];
     volatile double one = 1;
-    snprintf(text, sizeof text, "%g %g %g %g %g %g %g %g %g", one, 2., 3., 4., 5., 6., 7., 8., 9.);
-    CHECK(strcmp(text, "1 2 3 4 5 6 7 8 9") == 0);
+    swprintf(text, 64, L"%g %g %g %g %g %g %g %g %g", one, 2., 3., 4., 5., 6., 7., 8., 9.);
+    CHECK(wcscmp(text, L"1 2 3 4 5 6 7 8 9") == 0);
     CHECK(varargs_sum(9, (double)i, 2., 3., 4., 5., 6., 7., 8., 9.) == i + 44);
 }
 
