@@ -36,6 +36,13 @@ def build(source, *flags, compiler="gcc", name=None):
     return output
 
 
+def confined(verdict, *calls):
+    """The start of a command that runs under a seccomp filter, which may "refuse" or "kill" for those calls."""
+    source = "#include <sys/syscall.h>\n" + ",".join(f"SYS_{call}" for call in calls)
+    numbers = subprocess.check_output(["gcc", "-E", "-P", "-"], input=source, text=True).strip()
+    return [build("confined.c"), verdict, numbers]
+
+
 def environment(folder, stages=None, **settings):
     """Reports go to `folder`. warmup=3 sets MIP_WARMUP; upper-case names stay as they are."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("MIP_")}

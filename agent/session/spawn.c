@@ -64,6 +64,10 @@ static _Noreturn void run_keeper(const char *path, long pipe, bool stay)
         sys(execve, path, arguments, environment_without_preload());
         sys(exit_group, 127);
     }
+    static const char refusal[] =
+        "mip: cannot start the collector; raise the limit on tasks (TasksMax, ulimit -u)\n";
+    if (collector < 0)
+        sys(write, STDOUT_FILENO, refusal, sizeof refusal - 1);
     close_from(0);
     sys(chdir, "/");
     if (stay && collector > 0)

@@ -117,7 +117,7 @@ Planner *planner_new(Store *store)
     Planner *planner = g_new(Planner, 1);
     *planner = (Planner){
         .store = store,
-        .worker = g_thread_pool_new(work, planner, 1, TRUE, NULL),
+        .worker = worker_new("mip-plan", work, planner),
         .by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .plans = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)module_plan_free),
         .matched = g_hash_table_new(g_str_hash, g_str_equal),
@@ -131,7 +131,7 @@ Planner *planner_new(Store *store)
 
 void planner_free(Planner *planner)
 {
-    g_thread_pool_free(planner->worker, FALSE, TRUE);
+    worker_free(planner->worker);
     g_hash_table_unref(planner->by_file);
     g_hash_table_unref(planner->plans);
     g_hash_table_unref(planner->matched);
@@ -147,7 +147,7 @@ void planner_plan(Planner *planner, Ticket ticket, int pid, const Selection *sel
     Job *job = g_new(Job, 1);
     *job =
         (Job){ticket, pid, selection, g_strndup(ticket.block->text, TEXT_LIMIT - 1), ticket.block->argument};
-    g_thread_pool_push(planner->worker, job, NULL);
+    worker_submit(planner->worker, job);
 }
 
 const ModulePlan *planner_find(Planner *planner, uint32_t offset)

@@ -2,13 +2,14 @@
  * pattern came to. */
 #pragma once
 
+#include "base/worker.h"
 #include "plan/module_plan.h"
 #include "record/store.h"
 #include "record/ticket.h"
 
 typedef struct {
     Store *store;
-    GThreadPool *worker;
+    Worker *worker;
     GHashTable *by_file; /* the worker's alone: a file and a selection -> its offset in the plans */
 
     GMutex lock;               /* for the rest */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/worker.h"
 #include "record/destination.h"
 #include "record/hook_rows.h"
 #include "record/misses.h"
@@ -22,7 +23,7 @@ typedef struct {
 struct Publisher {
     Planner *planner;
     FILE *follower;
-    GThreadPool *worker;
+    Worker *worker;
     _Atomic int pending;
 
     /* The worker's alone. */
@@ -223,7 +224,7 @@ Publisher *publisher_new(Planner *planner, FILE *follower)
     *publisher = (Publisher){
         .planner = planner,
         .follower = follower,
-        .worker = g_thread_pool_new(work, publisher, 1, TRUE, NULL),
+        .worker = worker_new("mip-publish", work, publisher),
         .by_serial = g_hash_table_new(NULL, NULL),
         .published = g_ptr_array_new_with_free_func(published_free),
         .timelines = g_ptr_array_new_with_free_func(g_free),
@@ -237,7 +238,7 @@ Publisher *publisher_new(Planner *planner, FILE *follower)
 
 void publisher_free(Publisher *publisher)
 {
-    g_thread_pool_free(publisher->worker, FALSE, TRUE);
+    worker_free(publisher->worker);
     g_hash_table_unref(publisher->by_serial);
     g_ptr_array_unref(publisher->published);
     g_ptr_array_unref(publisher->timelines);
@@ -252,7 +253,7 @@ void publisher_free(Publisher *publisher)
 static void submit(Publisher *publisher, Job job)
 {
     publisher->pending++;
-    g_thread_pool_push(publisher->worker, g_memdup2(&job, sizeof job), NULL);
+    worker_submit(publisher->worker, g_memdup2(&job, sizeof job));
 }
 
 void publisher_write(Publisher *publisher, Snapshot *snapshot, Ticket ticket)

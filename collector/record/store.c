@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/seccomp.h"
 #include "record/clock.h"
 
 enum {
@@ -90,12 +91,13 @@ static bool has_enough_for_now(const Store *store)
 }
 
 /* In a virtual machine, the kernel tends to keep all the collector's threads on one core, though the
- * program's is idle while it waits for them. */
+ * program's is idle while it waits for them. Hardened services are often killed for setting their affinity.
+ */
 static void move_to_another_core(void)
 {
     cpu_set_t allowed;
     int here = sched_getcpu();
-    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    if (here < 0 || seccomp_is_on() || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return;
     cpu_set_t others = allowed;
     CPU_CLR((size_t)here, &others);
@@ -175,9 +177,15 @@ Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error)
         store->buffer_chunks = (uint32_t)buffer_mib * MIB_IN_CHUNKS;
         store->preface = (Preface){CONTRACT_VERSION, pid_namespace.st_ino, clock_vdso_offset(),
                                    store->buffer_chunks + RING_LIMIT, clock_is_tsc};
-        if (set_up(store) && (store->keeper = g_thread_try_new("mip-keep", keep, store, NULL)))
+        bool is_set_up = set_up(store);
+        if (is_set_up && (store->keeper = g_thread_try_new("mip-keep", keep, store, NULL)))
             return g_steal_pointer(&store);
         store_remove(store);
+        if (is_set_up) {
+            fail(error,
+                 "the collector cannot start a thread; raise the limit on tasks (TasksMax, ulimit -u)");
+            return NULL;
+        }
     }
     g_autofree char *list = g_strjoinv(", ", places);
     fail(error, "a recording needs a writable folder with %d MiB free, and none of %s is one; set TMPDIR",

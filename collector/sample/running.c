@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/seccomp.h"
+
 enum {
     PAGE = 4096,
     RING_SIZE = 512 << 10,
@@ -79,6 +81,10 @@ void running_free(Running *running)
 
 static int open_event(const Running *running, int tid)
 {
+    if (seccomp_kills_for(SYS_perf_event_open)) {
+        errno = EPERM;
+        return -1;
+    }
     struct perf_event_attr event = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof event,

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 
+#include "base/seccomp.h"
 #include "sample/running.h"
 #include "sample/waiting.h"
 
@@ -242,6 +244,13 @@ void sampler_reset(Sampler *sampler)
     sample_worker_reset(sampler->worker, sampler->profile);
 }
 
+static char *filter_note(const char *job, const char *system_call)
+{
+    return g_strdup_printf(
+        "MIP_SAMPLE could not %s: a seccomp filter forbids %s. Under systemd, add `SystemCallFilter=%s`.",
+        job, system_call, system_call);
+}
+
 static void add_notes(const Sampler *sampler, GPtrArray *notes)
 {
     if (!sampler->pid)
@@ -252,6 +261,8 @@ static void add_notes(const Sampler *sampler, GPtrArray *notes)
         g_ptr_array_add(
             notes,
             g_strdup("MIP_SAMPLE ran out of locked memory and missed some threads; raise `ulimit -l`."));
+    else if (sampler->running_refusal && seccomp_kills_for(SYS_perf_event_open))
+        g_ptr_array_add(notes, filter_note("sample threads as they compute", "perf_event_open"));
     else if (sampler->running_refusal)
         g_ptr_array_add(
             notes, g_strdup_printf(
@@ -261,7 +272,10 @@ static void add_notes(const Sampler *sampler, GPtrArray *notes)
     else if (sampler->misses_kernel)
         g_ptr_array_add(notes, g_strdup("MIP_SAMPLE missed the time in system calls and page faults; "
                                         "`sysctl kernel.perf_event_paranoid=1` allows those samples."));
-    if (sampler->is_unreadable)
+    if (sampler->is_unreadable && seccomp_kills_for(SYS_process_vm_readv))
+        g_ptr_array_add(notes,
+                        filter_note("see where threads wait, or who called stages", "process_vm_readv"));
+    else if (sampler->is_unreadable)
         g_ptr_array_add(
             notes,
             g_strdup("MIP_SAMPLE may not read the program's memory, so it missed where threads wait and who "

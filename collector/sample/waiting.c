@@ -6,15 +6,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/seccomp.h"
 #include "record/clock.h"
 
 enum { PAGE = 4096, LINE_SIZE = 256 };
 
 size_t memory_read(int pid, uint64_t address, void *into, size_t size)
 {
+    if (seccomp_kills_for(SYS_process_vm_readv)) {
+        errno = EPERM;
+        return 0;
+    }
     /* A page to a piece, since a piece is read whole or not at all. */
     struct iovec pieces[STACK_LIMIT / PAGE + 1];
     size_t count = 0;

@@ -1,9 +1,11 @@
 #include "sample/worker.h"
 
+#include "base/worker.h"
+
 enum { BACKLOG_LIMIT = 2048 /* 64 MiB of stacks */, WORTH_A_REPORT_MS = 200 };
 
 struct SampleWorker {
-    GThreadPool *thread;
+    Worker *thread;
     GHashTable *modules;
 };
 
@@ -49,26 +51,24 @@ static void work(void *data, G_GNUC_UNUSED void *unused)
 
 SampleWorker *sample_worker_new(void)
 {
-    return g_memdup2(&(SampleWorker){.modules = space_modules_new()}, sizeof(SampleWorker));
+    return g_memdup2(&(SampleWorker){worker_new("mip-sample", work, NULL), space_modules_new()},
+                     sizeof(SampleWorker));
 }
 
 void sample_worker_free(SampleWorker *worker)
 {
-    if (worker->thread)
-        g_thread_pool_free(worker->thread, FALSE, TRUE);
+    worker_free(worker->thread);
     g_hash_table_unref(worker->modules);
     g_free(worker);
 }
 
 static void submit(SampleWorker *worker, Job job)
 {
-    g_thread_pool_push(worker->thread, g_memdup2(&job, sizeof job), NULL);
+    worker_submit(worker->thread, g_memdup2(&job, sizeof job));
 }
 
 Profile *sample_worker_open(SampleWorker *worker, int pid)
 {
-    if (!worker->thread)
-        worker->thread = g_thread_pool_new(work, NULL, 1, TRUE, NULL);
     return profile_new(pid, worker->modules);
 }
 
@@ -84,7 +84,7 @@ void sample_worker_close(SampleWorker *worker, Profile *profile)
 
 bool sample_worker_add(SampleWorker *worker, Profile *profile, Sample *sample)
 {
-    bool has_room = g_thread_pool_unprocessed(worker->thread) < BACKLOG_LIMIT;
+    bool has_room = worker_backlog(worker->thread) < BACKLOG_LIMIT;
     if (has_room)
         submit(worker, (Job){.kind = JOB_ADD, .profile = profile, .sample = sample});
     else

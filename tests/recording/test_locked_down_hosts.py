@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, LIBMIP, mip
-from recorder import build, ended_reports, environment, record, recording_of, reports_in, wait_until
+from recorder import build, confined, ended_reports, environment, record, recording_of, reports_in, wait_until
 
 STAGES = "parent_work,child_work,serve,work"
 PRELOAD = ["env", f"LD_PRELOAD={LIBMIP}"]
@@ -165,6 +165,65 @@ def test_where_writable_code_is_denied_hooks_are_refused_with_the_reason(tmp_pat
     recording = record(tmp_path, command, "work", LD_PRELOAD="")
     assert recording.report.hook("work")["status"] == "refused"
     assert "work was refused: the host does not allow code to be made writable" in recording.stderr
+
+
+def test_a_filter_that_kills_for_setting_resources_costs_nothing(tmp_path):
+    """The calls of systemd's group @resources."""
+    calls = [
+        "ioprio_set",
+        "mbind",
+        "migrate_pages",
+        "move_pages",
+        "set_mempolicy",
+        "setpriority",
+        "setrlimit",
+    ]
+    calls += [f"sched_set{what}" for what in ("affinity", "attr", "param", "scheduler")]
+    command = [*confined("kill", *calls), *PRELOAD, build("endings.c")]
+    assert record(tmp_path, command, "work", LD_PRELOAD="").report.calls == {"work": 10}
+
+
+def test_a_collector_that_may_not_open_a_socket_says_so_to_ctl(tmp_path):
+    command = [*confined("refuse", "socket"), *PRELOAD, build("processes.c"), "hang"]
+    variables = environment(tmp_path, STAGES, LD_PRELOAD="")
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as program:
+        try:
+            program.stdout.readline()
+            said = mip("ctl", program.pid, "pause", status=1).stderr
+            assert "could not open a Unix socket (Operation not permitted)" in said
+        finally:
+            program.kill()
+    assert ended_reports(tmp_path)[0].calls == {"parent_work": 1}
+
+
+def with_task_limit(folder, tasks):
+    """Under a user of its own, since the limit counts all of a user's tasks, the dying too."""
+    user = 2**30 + os.getpid() * 8 + tasks
+    limited = [
+        "prlimit",
+        f"--nproc={tasks}",
+        "setpriv",
+        f"--reuid={user}",
+        f"--regid={user}",
+        "--clear-groups",
+    ]
+    shutil.copy(build("endings.c"), folder)
+    command = [*limited, "env", f"LD_PRELOAD={folder}/libmip.so", folder / "endings"]
+    return record(folder, command, "work", LD_PRELOAD="", prometheus="all.prom")
+
+
+@needs_root
+@pytest.mark.parametrize("tasks", [1, 2])
+def test_with_no_task_to_spare_the_program_runs_unprofiled(public_folder, tasks):
+    said = with_task_limit(public_folder, tasks).stderr
+    assert re.fullmatch(r"mip: cannot start the collector.*; the program runs unprofiled\n", said)
+
+
+@needs_root
+@pytest.mark.unsanitized
+def test_a_collector_that_is_short_of_threads_does_the_work_itself(public_folder):
+    assert with_task_limit(public_folder, 4).report.calls == {"work": 10}
+    assert 'stage="work"' in wait_until(lambda: list(public_folder.glob("all.prom")))[0].read_text()
 
 
 def test_run_explains_a_static_program(tmp_path):

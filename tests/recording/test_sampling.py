@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import LIBMIP, MIP, mip
-from recorder import build, record, record_and_compare, reports_in
+from recorder import build, confined, record, record_and_compare, reports_in
 from served import serving
 
 BUILDS = {"plain": (), "frame-pointers": ("-fno-omit-frame-pointer",), "fixed-address": ("-no-pie", "-O0")}
@@ -139,10 +139,18 @@ def test_the_program_sees_no_signal_and_no_eintr(tmp_path):
     assert row["computing_ms"] > 100 < share(row, "epoll_wait", "waiting_ms") * row["waiting_ms"]
 
 
-@pytest.mark.parametrize(("call", "note"), [("perf", "perf_event_open"), ("memory", "may not read")])
-def test_a_host_that_forbids_sampling_is_named_in_the_report(tmp_path, call, note):
+@pytest.mark.parametrize(
+    ("verdict", "call", "note"),
+    [
+        ("refuse", "perf_event_open", "perf_event_open: Operation not permitted"),
+        ("refuse", "process_vm_readv", "may not read"),
+        ("kill", "perf_event_open", "SystemCallFilter=perf_event_open"),
+        ("kill", "process_vm_readv", "SystemCallFilter=process_vm_readv"),
+    ],
+)
+def test_a_host_that_forbids_sampling_is_named_in_the_report(tmp_path, verdict, call, note):
     command = [MIP, "run", "--sample=99", "-s", "marked_work", "--", build("sampled.c"), "sync"]
-    done = subprocess.run([build("confined.c"), call, *command], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([*confined(verdict, call), *command], cwd=tmp_path, capture_output=True, text=True)
     assert note in done.stdout
     assert reports_in(tmp_path)[0].calls["marked_work"] == 20
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "base/worker.h"
 #include "record/live/control_target.h"
 #include "record/timeline/tap.h"
 
@@ -12,8 +13,8 @@ enum { LOOK_EVERY_NS = 10000000 };
 struct Control {
     ControlHost host;
     Channel *channel;
-    GThreadPool *worker; /* finishes the replies that take time */
-    GArray *paused;      /* int: the PIDs that pause orders named */
+    Worker *worker; /* finishes the replies that take time */
+    GArray *paused; /* int: the PIDs that pause orders named */
     int root;
     uint64_t next_look;
 };
@@ -60,23 +61,22 @@ static void work(void *data, G_GNUC_UNUSED void *unused)
 
 static void submit(Control *control, Job job)
 {
-    if (!control->worker)
-        control->worker = g_thread_pool_new(work, NULL, 1, FALSE, NULL);
-    g_thread_pool_push(control->worker, g_memdup2(&job, sizeof job), NULL);
+    worker_submit(control->worker, g_memdup2(&job, sizeof job));
 }
 
 Control *control_new(const char *folder, ControlHost host)
 {
     Control *control = g_new(Control, 1);
-    *control = (Control){
-        .host = host, .channel = channel_listen(folder), .paused = g_array_new(FALSE, FALSE, sizeof(int))};
+    *control = (Control){.host = host,
+                         .channel = channel_listen(folder),
+                         .worker = worker_new("mip-control", work, NULL),
+                         .paused = g_array_new(FALSE, FALSE, sizeof(int))};
     return control;
 }
 
 void control_free(Control *control)
 {
-    if (control->worker)
-        g_thread_pool_free(control->worker, FALSE, TRUE);
+    worker_free(control->worker);
     g_clear_pointer(&control->channel, channel_close);
     g_array_unref(control->paused);
     g_free(control);

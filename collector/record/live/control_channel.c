@@ -51,13 +51,29 @@ static void set_timeout(int fd, int option, double seconds)
     setsockopt(fd, SOL_SOCKET, option, &(struct timeval){.tv_sec = (time_t)seconds}, sizeof(struct timeval));
 }
 
+/* Without a socket, a file in its place tells those who call why. */
+static void leave_excuse(const char *folder, int cause)
+{
+    g_autofree char *path = g_build_filename(folder, SOCKET_FILE, NULL);
+    g_file_set_contents_full(path, g_strerror(cause), -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL);
+}
+
+static char *read_excuse(const char *folder)
+{
+    g_autofree char *path = g_build_filename(folder, SOCKET_FILE, NULL);
+    char *excuse;
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR) && g_file_get_contents(path, &excuse, NULL, NULL)
+               ? excuse
+               : NULL;
+}
+
 Channel *channel_listen(const char *folder)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return NULL;
-    if (!attach(fd, folder, bind) || listen(fd, SOMAXCONN) != 0) {
-        close(fd);
+    if (fd < 0 || !attach(fd, folder, bind) || listen(fd, SOMAXCONN) != 0) {
+        leave_excuse(folder, errno);
+        if (fd >= 0)
+            close(fd);
         return NULL;
     }
     Channel *channel = g_new0(Channel, 1);
@@ -188,7 +204,13 @@ GPtrArray *channel_ask(const char *folder, const Order *order, GError **error)
         g_ptr_array_add(records, g_strdup(reply->str + at));
     if (!cause && at < reply->len)
         return g_steal_pointer(&records);
-    if (cause == EAGAIN)
+    g_autofree char *excuse = read_excuse(folder);
+    if (excuse)
+        fail(error,
+             "the collector takes no orders, as it could not open a Unix socket (%s); under systemd, add "
+             "AF_UNIX to RestrictAddressFamilies",
+             excuse);
+    else if (cause == EAGAIN)
         fail(error, "the collector of %s does not answer; is it stopped?", folder);
     else if (!cause || cause == ENOENT || cause == ECONNREFUSED || cause == ECONNRESET || cause == EPIPE)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT, "the collector of %s has ended", folder);

@@ -6,13 +6,14 @@
 
 #include "base/lock.h"
 #include "base/replace.h"
+#include "base/worker.h"
 #include "record/destination.h"
 
 #define USUAL_SECONDS 5.0
 enum { BACKLOG_LIMIT = 256 };
 
 struct Prometheus {
-    GThreadPool *worker;
+    Worker *worker;
     GHashTable *files; /* the worker's alone: a path -> the latest Report of each process in it */
     GHashTable *stale; /* the worker's alone: paths to write once it has caught up */
     GMutex lock;
@@ -99,13 +100,14 @@ static void work(void *data, void *user_data)
     g_autofree Update *update = data;
     take_update(prometheus, update);
     g_free(update->path);
-    if (!g_thread_pool_unprocessed(prometheus->worker))
+    if (!worker_backlog(prometheus->worker))
         write_stale(prometheus);
 }
 
 Prometheus *prometheus_new(void)
 {
     Prometheus *prometheus = g_new0(Prometheus, 1);
+    prometheus->worker = worker_new("mip-prometheus", work, prometheus);
     prometheus->files =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     prometheus->stale = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -114,8 +116,7 @@ Prometheus *prometheus_new(void)
 
 void prometheus_free(Prometheus *prometheus)
 {
-    if (prometheus->worker)
-        g_thread_pool_free(prometheus->worker, FALSE, TRUE);
+    worker_free(prometheus->worker);
     write_stale(prometheus);
     g_hash_table_unref(prometheus->files);
     g_hash_table_unref(prometheus->stale);
@@ -129,9 +130,7 @@ void prometheus_update(Prometheus *prometheus, Process *process, const Clock *cl
     if (!process->setup || !process->setup->prometheus || !process->replay.calls_begun ||
         (!process->ended && clock->ns < steering->metrics_due))
         return;
-    if (!prometheus->worker)
-        prometheus->worker = g_thread_pool_new(work, prometheus, 1, FALSE, NULL);
-    if (!process->ended && g_thread_pool_unprocessed(prometheus->worker) > BACKLOG_LIMIT)
+    if (!process->ended && worker_backlog(prometheus->worker) > BACKLOG_LIMIT)
         return;
     double interval = process->setup->settings->interval;
     steering->metrics_due = clock->ns + (uint64_t)((interval > 0 ? MIN(interval, 1e9) : USUAL_SECONDS) * 1e9);
@@ -140,7 +139,7 @@ void prometheus_update(Prometheus *prometheus, Process *process, const Clock *cl
     update->report = process_figures(process, clock);
     update->path = destination_expand(process->setup->prometheus, &update->report->process);
     update->is_per_process = strstr(process->setup->prometheus, "%p");
-    g_thread_pool_push(prometheus->worker, update, NULL);
+    worker_submit(prometheus->worker, update);
 
     HOLD(&prometheus->lock);
     g_free(steering->metrics_failure);
