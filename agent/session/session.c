@@ -135,6 +135,8 @@ void session_note_python_sender(void)
     heritage.python_sender = this_process.block->serial;
 }
 
+static bool was_unmappable;
+
 static void *map_file(long folder, const char *name, uint64_t size, int protection)
 {
     long fd =
@@ -142,8 +144,10 @@ static void *map_file(long folder, const char *name, uint64_t size, int protecti
     if (fd < 0)
         return NULL;
     void *mapping = NULL;
-    if (protection != PROT_NONE || sys(flock, fd, LOCK_SH | LOCK_NB) == 0)
+    if (protection != PROT_NONE || sys(flock, fd, LOCK_SH | LOCK_NB) == 0) {
         mapping = sys_map(0, size, protection, MAP_SHARED, fd);
+        was_unmappable = was_unmappable || !mapping;
+    }
     sys(close, fd);
     if (mapping)
         sys(madvise, mapping, size, MADV_DONTDUMP);
@@ -241,7 +245,8 @@ bool session_open(void)
     if (spawn_collector(folder, PATH_MAX)) {
         reception = join(folder);
         if (reception == UNREACHABLE)
-            stderr_give_up("cannot join the collector in %s", folder);
+            stderr_give_up("cannot join the collector in %s%s", folder,
+                           was_unmappable ? ": it takes 300 MiB of address space (ulimit -v)" : "");
     }
     /* The programs that this one starts would fail in the same way, and say so again. */
     if (reception != WELCOMED)

@@ -118,11 +118,11 @@ static void say_once(Setups *setups, const Setup *setup, const GPtrArray *senten
             say(warnings, "%s", (const char *)sentences->pdata[i]);
 }
 
-static GBytes *read_file(const char *path)
+static GBytes *read_file(const char *path, GError **error)
 {
     char *text;
     gsize size;
-    return g_file_get_contents(path, &text, &size, NULL) ? g_bytes_new_take(text, size) : NULL;
+    return g_file_get_contents(path, &text, &size, error) ? g_bytes_new_take(text, size) : NULL;
 }
 
 static void find_metrics_file(Setup *setup, const char *folder)
@@ -137,7 +137,10 @@ static void find_metrics_file(Setup *setup, const char *folder)
 const Setup *setups_welcome(Setups *setups, uint32_t serial, GString *warnings)
 {
     g_autofree char *path = path_in_store(setups, SETTINGS_FILE, serial);
-    g_autoptr(GBytes) content = read_file(path);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) content = read_file(path, &error);
+    if (!content)
+        say(warnings, "the collector: %s; the program runs unprofiled", error->message);
     unlink(path);
     Setup *setup = content ? g_hash_table_lookup(setups->by_content, content) : NULL;
     if (setup || !content)
@@ -145,7 +148,6 @@ const Setup *setups_welcome(Setups *setups, uint32_t serial, GString *warnings)
 
     setup = add_setup(setups, content, 0, setups->folder);
     find_metrics_file(setup, setups->folder);
-    g_autoptr(GError) error = NULL;
     if (destination_check(setup->output, &error) && !(setup->welcome = write_welcome(setups, setup)))
         fail(&error, "the recording's folder, %s, is full", setups->store->folder);
     if (error) {
@@ -168,7 +170,7 @@ const Setup *setups_find(const Setups *setups, uint32_t welcome)
 const Setup *setups_restore(Setups *setups, uint32_t welcome)
 {
     g_autofree char *path = path_in_store(setups, SETUP_FILE, welcome);
-    g_autoptr(GBytes) content = read_file(path);
+    g_autoptr(GBytes) content = read_file(path, NULL);
     if (!content || !g_bytes_get_size(content))
         return NULL;
     const char *folder = g_bytes_get_data(content, NULL);

@@ -11,6 +11,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/lock.h"
 #include "base/seccomp.h"
 #include "record/clock.h"
@@ -48,14 +49,18 @@ static size_t size_with(uint32_t chunks)
     return POOL_OFFSET + (size_t)chunks * CHUNK_SIZE;
 }
 
+static bool reserve(const Store *store, off_t offset, off_t size)
+{
+    return (errno = posix_fallocate(store->recording_fd, offset, size)) == 0;
+}
+
 static bool reserve_names(Store *store, uint32_t ahead)
 {
     uint32_t had = store->names_reserved,
              wanted = MIN(MIN(store->recording->names_used, had) + ahead, SITE_LIMIT);
     if (wanted <= had)
         return true;
-    if (posix_fallocate(store->recording_fd, NAMES_OFFSET + (off_t)had * NAME_UNIT,
-                        (off_t)(wanted - had) * NAME_UNIT) != 0)
+    if (!reserve(store, NAMES_OFFSET + (off_t)had * NAME_UNIT, (off_t)(wanted - had) * NAME_UNIT))
         return false;
     store->recording->names_reserved = store->names_reserved = wanted;
     return true;
@@ -71,7 +76,7 @@ static bool reserve_more_chunks(Store *store)
         wanted > store->preface.chunk_limit || fstatvfs(store->recording_fd, &space) != 0 ||
         (space.f_blocks && (uint64_t)MAX(wanted, MIB_IN_CHUNKS) * CHUNK_SIZE * SHARE_OF_FREE_SPACE >
                                space.f_bavail * space.f_frsize) ||
-        posix_fallocate(store->recording_fd, (off_t)size_with(had), (off_t)STEP_IN_CHUNKS * CHUNK_SIZE) != 0)
+        !reserve(store, (off_t)size_with(had), (off_t)STEP_IN_CHUNKS * CHUNK_SIZE))
         return false;
     store->recording->reserved = store->chunks_reserved = wanted;
     return true;
@@ -105,10 +110,19 @@ static void move_to_another_core(void)
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+/* The buffer counts towards the program's own limit, past which it is killed. */
+static void respect_memory_limit(Store *store)
+{
+    uint64_t affordable = cgroup_memory_limit() / SHARE_OF_FREE_SPACE / CHUNK_SIZE;
+    HOLD(&store->growing);
+    store->buffer_chunks = (uint32_t)MIN(store->buffer_chunks, MAX(affordable, MIB_IN_CHUNKS));
+}
+
 static void *keep(void *data)
 {
     Store *store = data;
     move_to_another_core();
+    respect_memory_limit(store);
     int64_t early_until = g_get_monotonic_time() + EARLY_US;
     g_mutex_lock(&store->lock);
     while (!store->closing) {
@@ -156,13 +170,29 @@ static bool set_up(Store *store)
     flock(store->plans_fd, LOCK_EX);
     store->recording_fd = open_in(store, RECORDING_FILE, O_RDWR | O_CREAT | O_EXCL);
     store->presence_fd = open_in(store, PRESENCE_FILE, O_RDWR | O_CREAT | O_EXCL);
-    if (store->presence_fd < 0 || posix_fallocate(store->recording_fd, 0, NAMES_OFFSET) != 0 ||
-        !map_recording(store, MAP_SHARED))
+    if (store->presence_fd < 0 || !reserve(store, 0, NAMES_OFFSET) || !map_recording(store, MAP_SHARED))
         return false;
     store->recording->names_used = SITE_FIRST;
     store->plans_size = sizeof store->preface;
     return reserve_names(store, NAMES_AHEAD) && reserve_more_chunks(store) &&
            pwrite(store->plans_fd, &store->preface, sizeof store->preface, 0) == sizeof store->preface;
+}
+
+/* What no other folder would mend. */
+static const char *limit_behind(int cause)
+{
+    return cause == EFBIG    ? "the size of a file (ulimit -f)"
+           : cause == EMFILE ? "open files (ulimit -n)"
+           : cause == ENOMEM ? "address space (ulimit -v)"
+           : cause == EAGAIN ? "tasks (TasksMax, ulimit -u)"
+                             : NULL;
+}
+
+static bool start_keeper(Store *store)
+{
+    store->keeper = g_thread_try_new("mip-keep", keep, store, NULL);
+    errno = EAGAIN;
+    return store->keeper != NULL;
 }
 
 Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error)
@@ -177,13 +207,12 @@ Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error)
         store->buffer_chunks = (uint32_t)buffer_mib * MIB_IN_CHUNKS;
         store->preface = (Preface){CONTRACT_VERSION, pid_namespace.st_ino, clock_vdso_offset(),
                                    store->buffer_chunks + RING_LIMIT, clock_is_tsc};
-        bool is_set_up = set_up(store);
-        if (is_set_up && (store->keeper = g_thread_try_new("mip-keep", keep, store, NULL)))
+        if (set_up(store) && start_keeper(store))
             return g_steal_pointer(&store);
+        const char *limit = limit_behind(errno);
         store_remove(store);
-        if (is_set_up) {
-            fail(error,
-                 "the collector cannot start a thread; raise the limit on tasks (TasksMax, ulimit -u)");
+        if (limit) {
+            fail(error, "cannot start the collector; raise the limit on %s", limit);
             return NULL;
         }
     }

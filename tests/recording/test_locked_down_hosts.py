@@ -196,6 +196,31 @@ def test_a_collector_that_may_not_open_a_socket_says_so_to_ctl(tmp_path):
     assert ended_reports(tmp_path)[0].calls == {"parent_work": 1}
 
 
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("--fsize=1000000", "ulimit -f"),
+        ("--nofile=8", "Too many open files"),
+        pytest.param("--as=100000000", "ulimit -v", marks=pytest.mark.unsanitized),
+        pytest.param("--as=250000000", "ulimit -v", marks=pytest.mark.unsanitized),
+    ],
+)
+def test_a_limit_that_leaves_no_room_for_a_recording_is_named(tmp_path, limit, cause):
+    command = ["prlimit", limit, *PRELOAD, build("endings.c")]
+    said = record(tmp_path, command, "work", LD_PRELOAD="").stderr
+    assert re.fullmatch(f"mip: .*{cause}.*; the program runs unprofiled\n", said)
+
+
+@needs_root
+def test_the_buffer_takes_an_eighth_of_a_small_memory_limit(tmp_path):
+    script = """
+        mount -t tmpfs none /sys/fs/cgroup; mkdir /sys/fs/cgroup/memory
+        echo 33554432 | tee /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes
+        true"""
+    measure = ["sh", "-c", 'sleep 1; du -k "$MIP_SESSION/recording"']
+    assert 0 < int(with_mounts(tmp_path, script, measure).stdout.split()[0]) < 6144
+
+
 def with_task_limit(folder, tasks):
     """Under a user of its own, since the limit counts all of a user's tasks, the dying too."""
     user = 2**30 + os.getpid() * 8 + tasks

@@ -205,6 +205,7 @@ TimelineWriter *timeline_writer_start(const TimelineOptions *options, GError **e
         w->thread = g_thread_try_new("mip-timeline", keep_writing, w, &w->failure);
     if (w->thread)
         return w;
+    g_prefix_error(&w->failure, "no timeline: ");
     timeline_writer_finish(w, NULL, error);
     return NULL;
 }
