@@ -35,7 +35,7 @@ struct Walker {
     uint64_t registers[REGISTERS];
     uint32_t known;
     const Placement *placement; /* of the frame that is being left */
-    bool ran_off_copy;
+    bool has_read_stack, ran_off_copy;
 };
 
 static void *load(G_GNUC_UNUSED void *unused)
@@ -119,9 +119,13 @@ static int access_memory(G_GNUC_UNUSED unw_addr_space_t space, unw_word_t addres
                          int writes, void *data)
 {
     Walker *walker = data;
-    if (!writes && (read_stack(walker->sample, address, word) || read_module(walker, address, word)))
+    const Sample *sample = walker->sample;
+    bool is_on_stack = !writes && read_stack(sample, address, word);
+    walker->has_read_stack |= is_on_stack;
+    if (is_on_stack || (!writes && read_module(walker, address, word)))
         return 0;
-    walker->ran_off_copy |= address - walker->sample->registers[REGISTER_SP] < 2 * (uint64_t)STACK_LIMIT;
+    walker->ran_off_copy |= sample->stack_size == STACK_LIMIT &&
+                            address - sample->registers[REGISTER_SP] < 2 * (uint64_t)STACK_LIMIT;
     return -UNW_EINVAL;
 }
 
@@ -210,14 +214,15 @@ static bool follow_rules(Walker *walker, Walk *walk)
         void *rules = walker->placement ? rules_at(walker, address) : NULL;
         if (!rules)
             return false;
-        walker->ran_off_copy = false;
-        unw_word_t ip, sp;
+        walker->has_read_stack = walker->ran_off_copy = false;
+        unw_word_t ip = 0, sp = 0;
         int result = unwind.apply_reg_state(&cursor, rules);
-        if (result <= 0 || unwind.get_reg(&cursor, UNW_REG_IP, &ip) < 0 ||
-            unwind.get_reg(&cursor, UNW_REG_SP, &sp) < 0)
-            return result == 0 || walker->ran_off_copy;
+        if (result < 0 || (result > 0 && (unwind.get_reg(&cursor, UNW_REG_IP, &ip) < 0 ||
+                                          unwind.get_reg(&cursor, UNW_REG_SP, &sp) < 0)))
+            return walker->ran_off_copy;
+        /* The rules of an outermost frame say that it is. A zero on the stack may be any stale word. */
         if (!ip)
-            return true;
+            return !walker->has_read_stack;
         walk->frames[walk->count].address = ip - 1;
         walk->frames[walk->count].sp = sp;
     }

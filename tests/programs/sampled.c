@@ -65,12 +65,28 @@ KEEP static void recurse(int depth)
     room[1] = room[0];
 }
 
+KEEP static void *own_return_address(void)
+{
+    return __builtin_return_address(0);
+}
+
+KEEP static void *returned_long_ago(void)
+{
+    void *(*volatile function)(void) = own_return_address;
+    void *address = function();
+    BARRIER();
+    return address;
+}
+
+/* Its frame holds what an earlier call might have left there: a return address, and zeros above that. */
 KEEP static void run_generated(void)
 {
-    /* mov $100000000, %ecx; loop: dec %ecx; jnz loop; ret */
-    static const char code[] = "\xb9\x00\xe1\xf5\x05\xff\xc9\x75\xfc\xc3";
+    static const char code[] =
+        "\x6a\x00\x6a\x00\x6a\x00\x6a\x00\x6a\x00\x57" /* push $0 five times; push %rdi */
+        "\xb9\x00\xe1\xf5\x05\xff\xc9\x75\xfc"         /* count down from 100,000,000 */
+        "\x48\x83\xc4\x30\xc3";                        /* add $48, %rsp; ret */
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ((void (*)(void))memcpy(page, code, sizeof code))();
+    ((void (*)(void *))memcpy(page, code, sizeof code))(returned_long_ago());
     BARRIER();
 }
 
