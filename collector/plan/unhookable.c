@@ -35,10 +35,19 @@ static bool is_listed(const char *names, const char *name)
     return false;
 }
 
+/* In V8's namespace, or with one of its types for a parameter, as its callbacks have. */
+static bool is_of_v8(const char *symbol)
+{
+    return strstr(symbol, "N2v8") || strstr(symbol, "NK2v8") || g_str_has_prefix(symbol, "Builtins_");
+}
+
 const char *unhookable_name(const char *symbol)
 {
     if (strcmp(symbol, "_start") == 0 || strcmp(symbol, "_init") == 0)
         return "it runs as the module starts, before hooks are in place";
+    if (is_of_v8(symbol))
+        return "it is part of V8, or V8 calls it directly, and V8 stops at a return address that it does not "
+               "know";
     for (size_t i = 0; !g_str_has_prefix(symbol, "_Z") && i < G_N_ELEMENTS(rules); i++)
         if (is_listed(rules[i].names, symbol + strspn(symbol, "_")))
             return rules[i].reason;
@@ -50,6 +59,8 @@ const char *unhookable_module(const ModuleFile *file)
     if (file->is_go)
         return "it is in a Go module: Go moves its stacks, and stops at a return address that it does not "
                "know";
+    if (is_listed("libjvm.so libcoreclr.so libmonosgen*", file->name))
+        return "it is part of a virtual machine, which finds its frames by their return addresses";
     if (g_str_has_prefix(file->name, "ld-linux") || g_pattern_match_simple("ld-2.*.so", file->name))
         return "it is part of the dynamic loader";
     if (g_str_has_prefix(file->name, "libcuda.so"))

@@ -109,6 +109,18 @@ static bool move_aside(const char *path, GError **error)
     return fail(error, "cannot move the earlier %s aside: %s", path, g_strerror(free_name ? errno : EEXIST));
 }
 
+bool destination_follow(Destination *destination)
+{
+    if (inode_of(destination->path) == destination->inode)
+        return true;
+    char *moved = destination->inode ? find_numbered(destination->path, destination->inode) : NULL;
+    if (moved) {
+        g_free(destination->path);
+        destination->path = moved;
+    }
+    return moved != NULL;
+}
+
 bool destination_write(Destination *destination, const char *template, const Report *report,
                        GHashTable *taken, GError **error)
 {
@@ -124,16 +136,8 @@ bool destination_write(Destination *destination, const char *template, const Rep
         g_autofree char *folder = g_path_get_dirname(destination->path);
         g_mkdir_with_parents(folder, 0777);
     }
-    if (inode_of(destination->path) != destination->inode) {
-        /* A process with the same pid, in another container, may have moved this one's report aside. */
-        char *moved = destination->inode ? find_numbered(destination->path, destination->inode) : NULL;
-        if (moved) {
-            g_free(destination->path);
-            destination->path = moved;
-        } else if (!move_aside(destination->path, error)) {
-            return false;
-        }
-    }
+    if (!destination_follow(destination) && !move_aside(destination->path, error))
+        return false;
     if (!report_save(report, destination->path, error))
         return false;
     destination->inode = inode_of(destination->path);

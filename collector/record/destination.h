@@ -22,6 +22,10 @@ typedef struct {
     ino_t inode;
 } Destination;
 
+/* A report is moved aside by a later one with the same pid: after an exec, or from another container. This
+ * brings the path up to date, and returns false if what is there is not this report. */
+bool destination_follow(Destination *destination);
+
 /* `taken` has the paths of the tree's other reports, and gains this one's. */
 bool destination_write(Destination *destination, const char *template, const Report *report,
                        GHashTable *taken, GError **error);

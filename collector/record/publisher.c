@@ -178,7 +178,8 @@ static void conclude(Publisher *publisher, Job *job)
         write_report(publisher, publisher->last_resort);
     for (unsigned i = 0; i < publisher->published->len; i++) {
         Published *published = publisher->published->pdata[i];
-        if (published->is_final && published->has_unmatched_rows && publisher->published->len > 1)
+        bool is_there = destination_follow(&published->destination);
+        if (is_there && published->is_final && published->has_unmatched_rows && publisher->published->len > 1)
             correct_unmatched_rows(publisher, published);
         if (publisher->follower && published->failure)
             fprintf(publisher->follower, "mip: %s\n", published->failure);

@@ -1,10 +1,11 @@
+import json
 import os
 import re
 import shutil
 import subprocess
 
 import pytest
-from harness import CACHE
+from harness import CACHE, mip
 from recorder import PROGRAMS, build, ended_reports, record_and_compare
 
 REFUSALS = {
@@ -47,6 +48,21 @@ def test_a_program_is_unchanged_with_every_function_of_every_library_hooked(tmp_
     recording = record_and_compare(tmp_path, command, "*")
     assert recording.status == 0
     assert max(report.total("malloc") for report in recording.reports) > 0
+
+
+@pytest.mark.parametrize(
+    ("module", "symbol", "reason"),
+    [
+        ("libjvm.so", "resolve_call", "virtual machine"),
+        ("libnode.so", "_ZN2v88internal13Runtime_ThrowEiPmPNS0_7IsolateE", "V8"),
+        ("libnode.so", "Builtins_CEntry", "V8"),
+        ("addon.so", "_Z7PredictRKN2v820FunctionCallbackInfoINS_5ValueEEE", "V8"),
+    ],
+)
+def test_runtimes_that_read_their_return_addresses_are_refused(module, symbol, reason):
+    library = build("endings.c", f"-Dwork={symbol}", name=module)
+    (row,) = json.loads(mip("symbols", library, symbol, "--json").stdout)["functions"]
+    assert reason in row["reason"]
 
 
 def test_go_is_refused_since_it_moves_its_stacks(tmp_path):

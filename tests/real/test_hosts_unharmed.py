@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from harness import LIBMIP, need
-from recorder import ended_reports, environment, record, reports_in, wait_until
+from recorder import ended_reports, environment, record, record_and_compare, reports_in, wait_until
 
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
@@ -196,3 +196,19 @@ def test_python_runs_on_an_allocator_all_of_whose_functions_are_hooked(tmp_path,
     assert recording.stdout == subprocess.check_output(command, text=True)
     assert total(tmp_path, "erfc") == 200
     assert sum(report.calls_made for report in recording.reports) > 500_000
+
+
+@pytest.mark.parametrize(
+    ("runtime", "source", "native"),
+    [
+        ("java", "Busy.java", "Java_java_util_zip_Deflater_deflateBytesBytes"),
+        ("node", "busy.js", "uv_fs_rmdir"),
+    ],
+)
+def test_a_virtual_machine_runs_with_every_function_named(tmp_path, runtime, source, native):
+    need(shutil.which(runtime), runtime)
+    command = [runtime, Path(__file__).parent / "programs" / source]
+    recording = record_and_compare(tmp_path, command, "*", buffer=256)
+    assert recording.report.calls_made > 10_000
+    (tmp_path / "named").mkdir()
+    assert record(tmp_path / "named", command, native).report.total(native) == 300

@@ -117,6 +117,14 @@ def test_an_exec_into_a_program_without_the_library_ends_the_report(tmp_path):
     assert_ended_inside_serve(ended_reports(tmp_path)[0], "exec")
 
 
+def test_both_reports_of_a_process_that_execs_are_named_and_shown(tmp_path):
+    said = record(tmp_path, [build("endings.c"), "exec"], STAGES).stderr
+    assert sorted(said.splitlines()) == sorted(f"mip: wrote {path}" for path in tmp_path.glob("mip-*.json"))
+    (tmp_path / "run").mkdir()
+    shown = mip("run", "-s", STAGES, "--", build("endings.c"), "exec", cwd=tmp_path / "run").stdout
+    assert "2 processes merged" in shown
+
+
 def test_a_failed_exec_is_not_the_end(tmp_path):
     record(tmp_path, [build("endings.c"), "failed_exec_then_abort"], STAGES, status=-signal.SIGABRT)
     (report,) = ended_reports(tmp_path)
