@@ -24,7 +24,7 @@ scripts/install-packages.sh real
 conda llama 'llama.cpp=9222=cpu*'
 conda glibc-2.28 sysroot_linux-64=2.28
 conda onnxruntime python=3.11 'onnxruntime=*=*cpu' numpy
-for version in 3.10 3.11 3.12 3.14; do
+for version in 3.10 3.11 3.12 3.14 3.15; do
     conda "python$version" "python=$version" pip
 done
 conda python3.13 python=3.13 pip 'pytorch-cpu=*=cpu_generic*' numpy

@@ -8,7 +8,7 @@ import textwrap
 from harness import CACHE, need
 from recorder import record_and_compare
 
-SUPPORTED = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+SUPPORTED = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 # One for each of the two ways in which mip watches calls.
 TORCH_VERSIONS = ["venv", "3.13"]
 

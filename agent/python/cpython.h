@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-enum { OLDEST_PYTHON = 10, MONITORING_PYTHON = 12, NEWEST_PYTHON = 14 }; /* minor versions */
+enum { OLDEST_PYTHON = 10, MONITORING_PYTHON = 12, NEWEST_PYTHON = 15 }; /* minor versions */
 enum { METH_FASTCALL = 0x80, PY_FILE_INPUT = 257 };
 
 typedef struct PyObject PyObject;

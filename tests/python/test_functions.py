@@ -441,6 +441,6 @@ def test_an_unknown_python_is_left_alone_and_the_report_says_so(tmp_path):
     host = build("python_host.c", '-DVERSION="3.9.18 (main)"', "-rdynamic")
     report = record(tmp_path, [host], "py:work").report
     assert report["notes"] == [
-        "Python stages are off: this is Python 3.9.18, and mip knows CPython 3.10 to 3.14."
+        "Python stages are off: this is Python 3.9.18, and mip knows CPython 3.10 to 3.15."
     ]
     assert "3.9.18" in report.hook("py:work")["reason"]

@@ -19,3 +19,9 @@ def test_exceptions_pass_through_nested_hooks_and_count_as_errors(tmp_path, flag
     ]
     paths += ["outer_jumper", "outer_jumper/jumper", "outer_jumper/jumper/thrower"]
     assert figures == {"catcher": (400, 0, 0)} | {f"catcher/{path}": (100, 25, 0) for path in paths}
+
+
+def test_another_languages_handler_is_told_its_true_frame(tmp_path):
+    recording = record_and_compare(tmp_path, [build("foreign_exception.c")], "thrower")
+    assert recording.stdout.count("bytes below") == 6
+    assert [recording.report.stage("thrower")[key] for key in ("calls", "errors")] == [3, 3]
