@@ -33,6 +33,9 @@ static uint32_t give_site(const Function *function, void *store)
 /* The path as the collector must spell it. */
 static char *locate(const Job *job)
 {
+    /* The kernel's name for a program that was run from memory, or has been replaced. */
+    if (g_str_has_suffix(job->path, " (deleted)"))
+        return g_strdup_printf("/proc/%d/exe", job->pid);
     g_autofree char *path = g_str_has_prefix(job->path, "/proc/self/")
                                 ? g_strdup_printf("/proc/%d/%s", job->pid, job->path + strlen("/proc/self/"))
                             : job->path[0] == '/' ? g_strdup(job->path)

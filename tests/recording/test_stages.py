@@ -1,6 +1,7 @@
 """Which functions a pattern names, and that they are counted however they are reached."""
 
 import subprocess
+import sys
 
 import pytest
 from recorder import build, record, record_and_compare
@@ -145,3 +146,12 @@ def test_blocks_marked_with_the_header(tmp_path, flags):
 
 def test_a_program_that_closes_stderr_as_it_exits_still_names_its_misses(tmp_path):
     assert "no_such_function is unmatched" in record(tmp_path, ["ls"], "no_such_function").stderr
+
+
+def test_a_program_that_is_run_from_memory_is_hooked(tmp_path):
+    launcher = f"""
+import os
+copy = os.memfd_create("server")
+os.write(copy, open("{build("endings.c")}", "rb").read())
+os.execve(copy, ["server"], os.environ)"""
+    assert record(tmp_path, [sys.executable, "-c", launcher], "work").report.total("work") == 10
