@@ -37,7 +37,7 @@ def build(source, *flags, compiler="gcc", name=None):
 
 
 def confined(verdict, *calls):
-    """The start of a command that runs under a seccomp filter, which may "refuse" or "kill" for those calls."""
+    """The start of a command that runs under a filter, which may "refuse" or "kill" for those calls."""
     source = "#include <sys/syscall.h>\n" + ",".join(f"SYS_{call}" for call in calls)
     numbers = subprocess.check_output(["gcc", "-E", "-P", "-"], input=source, text=True).strip()
     return [build("confined.c"), verdict, numbers]
