@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sys.h"
@@ -80,12 +81,26 @@ static PyObject *read_patterns(void)
     return py.bytes_new(list, end - list);
 }
 
+/* A flag takes the place of the import from __future__, a module that a frozen program may not have. */
+static PyObject *compile_adapter(void)
+{
+    enum { FUTURE_ANNOTATIONS = 0x1000000, USUAL_OPTIMIZATION = -1 };
+    char *source = strdup(asset_adapter_py), *import = source ? strstr(source, "from __future__") : NULL;
+    if (import)
+        *import = '#';
+    int flags[] = {FUTURE_ANNOTATIONS, py.minor};
+    PyObject *code =
+        source ? py.compile(source, "<mip adapter.py>", PY_FILE_INPUT, flags, USUAL_OPTIMIZATION) : NULL;
+    free(source);
+    return code;
+}
+
 static bool run_adapter(PythonThread *thread)
 {
     OWNED core = core_new();
     OWNED globals =
         core ? py.build("{sOss}", "__builtins__", py.builtins(), "__name__", "_libmip_adapter") : NULL;
-    OWNED code = globals ? py.compile(asset_adapter_py, "<mip adapter.py>", PY_FILE_INPUT) : NULL;
+    OWNED code = globals ? compile_adapter() : NULL;
     OWNED done = code ? py.run(code, globals, globals) : NULL;
     if (!done)
         return false;

@@ -30,7 +30,8 @@ typedef struct {
     X(void, incref, (PyObject *), "Py_IncRef", NULL, 0)                                                      \
     X(void, decref, (PyObject *), "Py_DecRef", NULL, 0)                                                      \
     X(PyObject *, build, (const char *, ...), "Py_BuildValue", NULL, 0)                                      \
-    X(PyObject *, compile, (const char *, const char *, int), "Py_CompileString", NULL, 0)                   \
+    X(PyObject *, compile, (const char *, const char *, int, int *, int), "Py_CompileStringExFlags", NULL,   \
+      0)                                                                                                     \
     X(PyObject *, run, (PyObject *, PyObject *, PyObject *), "PyEval_EvalCode", NULL, 0)                     \
     X(PyObject *, builtins, (void), "PyEval_GetBuiltins", NULL, 0)                                           \
     X(PyObject *, globals, (void), "PyEval_GetGlobals", NULL, 0)                                             \

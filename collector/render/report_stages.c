@@ -78,8 +78,8 @@ static void explain_threads(Document *document, const Report *report)
         const Stage *stage = report_stage(report, i);
         if (!largest || stage->self_ms > largest->self_ms)
             largest = stage;
-        if (stage->elapsed_ms > 0 && stage->total_ms > 1.1 * stage->elapsed_ms && stage->pct_of_total >= 5 &&
-            (!overlapped || stage->total_ms > overlapped->total_ms))
+        if (stage->elapsed_ms > 0 && stage->total_ms - stage->suspended_ms > 1.1 * stage->elapsed_ms &&
+            stage->pct_of_total >= 5 && (!overlapped || stage->total_ms > overlapped->total_ms))
             overlapped = stage;
     }
     if (largest && largest->blocked_ms > 0 && largest - report_stage(report, 0) != report->bottleneck)

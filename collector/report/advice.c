@@ -68,9 +68,9 @@ static void slowest_step(Report *report)
     g_autofree char *remedy =
         stage_is_driver_call(report, stage) ? g_strdup("It is a call to the CUDA driver: make fewer of them.")
         : asleep > own / 2
-            ? g_strdup_printf(
-                  "It slept for %s of that: find what it waits for, such as input, a lock or a device.",
-                  TIME(asleep))
+            ? g_strdup_printf("It slept for %s of that: find what it waits for, such as other threads, "
+                              "input, a lock or a device.",
+                              TIME(asleep))
             : g_strdup_printf("Make it faster first; %s.", report->is_marked_by_hand
                                                                ? "to see inside it, mark stages within it"
                                                            : report_section(report, "samples")

@@ -24,6 +24,15 @@ def test_each_supported_version_is_among_those_tested(tmp_path, version):
     assert (recording.stdout, recording.report.calls) == (f"{version}\n", {"work": 1})
 
 
+def test_no_module_is_imported_for_the_program_since_a_frozen_one_may_lack_it(run):
+    source = """
+        import sys
+        def work(): print(*sorted(name for name in sys.modules if not name.startswith("_libmip")))
+        work()
+    """
+    assert run(source, "py:work", "-I", "-S").report.calls == {"work": 1}
+
+
 def test_functions_and_methods_nest_with_exact_counts(run, tmp_path):
     (tmp_path / "text.py").write_text("def clean(x):\n    return x.strip()\n")
     report = run(

@@ -121,6 +121,18 @@ def test_the_blas_preset_under_numpy(tmp_path, python):
     assert report.calls == {"sgemm": 1, "sgemv": 1, "dgemm": 1, "dgemv": 1}
 
 
+def test_the_blas_preset_sees_the_fortran_interface(tmp_path):
+    library = CONDA_ONNX / "lib/libblas.so.3"
+    need(library.exists(), "OpenBLAS")
+    script = f"""
+from ctypes import CDLL, byref, c_double, c_int
+one, factor, product = byref(c_int(1)), byref(c_double(2)), c_double(0)
+CDLL("{library}").dgemm_(b"N", b"N", *[one] * 3, factor, *[factor, one] * 2, factor, byref(product), one)
+print(product.value)"""
+    recording = record_and_compare(tmp_path, [sys.executable, "-c", script])
+    assert (recording.stdout, recording.report.calls) == ("8.0\n", {"dgemm_": 1})
+
+
 @pytest.mark.parametrize("library", ["libllama.so", "libggml-cpu.so", "libtorch_cpu.so"])
 def test_nearly_every_function_of_a_real_library_can_be_planned(library):
     path = (package_folder("torch") if "torch" in library else llama.PREFIX) / "lib" / library

@@ -169,6 +169,8 @@ class Host:
             if source is None:
                 raise ImportError(f"this build of mip has no {name}.py")
             module = sys.modules[f"_libmip_{name}"] = Module(f"_libmip_{name}")
+            # As adapter.c does for this file, whose flags compile() hands on.
+            source = source.replace(b"from __future__", b"#", 1)
             exec(compile(source, f"<mip {name}.py>", "exec"), module.__dict__)
         return module
 
