@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MIPTEST_BUILD", ROOT / "build")).resolve()
 CACHE = Path(os.environ.get("MIPTEST_CACHE", Path.home() / ".cache/mip"))
-PYTHONS = {f"3.{minor}": CACHE / f"python3.{minor}/bin/python" for minor in range(10, 15)}
+PYTHONS = {f"3.{minor}": CACHE / f"python3.{minor}/bin/python" for minor in range(10, 16)}
 # These two have PyTorch and the peers.
 EQUIPPED = {"3.11": CACHE / "venv/bin/python", "3.13": PYTHONS["3.13"]}
 

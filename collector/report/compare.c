@@ -15,6 +15,12 @@ static const Source sources[] = {
     {"model", "modules", "module", "name", "calls", "total_ms"},
 };
 
+/* What the machine may have changed between two runs. */
+typedef struct {
+    double percent;   /* of any call */
+    double impact_ms; /* in all, however much that is of a small stage */
+} Drift;
+
 static Change new_change(const char *name, double calls_before, double ms_before, double calls_after,
                          double ms_after)
 {
@@ -33,12 +39,13 @@ static Change new_change(const char *name, double calls_before, double ms_before
     return change;
 }
 
-static void judge(Change *change, Shift shift, ChangeStatus if_slower, double run_ms, double floor_ms)
+static void judge(Change *change, Shift shift, ChangeStatus if_slower, double run_ms, double floor_ms,
+                  double drift_ms)
 {
     double per_call = shift.after_ms - shift.before_ms;
     change->shift = shift;
     change->impact_ms = per_call * change->calls_after;
-    if (!(fabs(shift.change) > shift.noise))
+    if (!(fabs(shift.change) > shift.noise) || fabs(change->impact_ms) < drift_ms)
         change->status = CHANGE_NOISE;
     else if (fabs(change->impact_ms) < LEAST_IMPACT * run_ms || fabs(per_call) < LEAST_FLOORS * floor_ms)
         change->status = CHANGE_MINOR;
@@ -72,7 +79,7 @@ static double mean_of(const Stage *stage)
     return stage && stage->histogram.count ? stage->mean_ms : NAN;
 }
 
-static Change compare_stage(const Report *report, const Stage *before, const Stage *after, double drift)
+static Change compare_stage(const Report *report, const Stage *before, const Stage *after, Drift machine)
 {
     g_assert(before || after);
     Change change = new_change((after ? after : before)->path, calls_of(before), mean_of(before),
@@ -81,13 +88,14 @@ static Change compare_stage(const Report *report, const Stage *before, const Sta
     change.after = after;
     if (!before || !after || !before->histogram.count || !after->histogram.count)
         return change;
-    drift = fmax(drift, 100 * RUN_ERRORS * sqrt(run_error_squared(before) + run_error_squared(after)) /
-                            before->mean_ms);
+    double drift =
+        fmax(machine.percent,
+             100 * RUN_ERRORS * sqrt(run_error_squared(before) + run_error_squared(after)) / before->mean_ms);
     judge(&change, shift_of_typical(&before->histogram, &after->histogram, drift), CHANGE_SLOWER,
-          report->total_ms, report->overhead_ms_per_stage);
+          report->total_ms, report->overhead_ms_per_stage, machine.impact_ms);
     Change tail = change;
     judge(&tail, shift_of_mean(&before->histogram, &after->histogram, drift), CHANGE_SLOWER_TAIL,
-          report->total_ms, report->overhead_ms_per_stage);
+          report->total_ms, report->overhead_ms_per_stage, machine.impact_ms);
     /* A small shift of all calls must not hide a large one of a few from the gate. */
     bool explained =
         change.status == CHANGE_SLOWER && tail.shift.change - change.shift.change <= tail.shift.noise;
@@ -95,10 +103,12 @@ static Change compare_stage(const Report *report, const Stage *before, const Sta
 }
 
 /* When separate leaves of the tree all moved the same way, the machine is the likelier cause. This is the
- * least of their moves, capped so that a large change of everything still counts. */
-static double common_drift(const Report *before, const Report *after, const GArray *places)
+ * least of their moves, capped so that a large change of everything still counts.
+ * A busy neighbour slows some code far more than other code, so the rest of their moves is the machine's too,
+ * if it is worth less in all than the part that they share. */
+static Drift common_drift(const Report *before, const Report *after, const GArray *places)
 {
-    double least = INFINITY, most = -INFINITY;
+    double least = INFINITY, most = -INFINITY, before_ms = 0, moved_ms = 0;
     unsigned witnesses = 0;
     for (unsigned i = 0; i < after->stages->len; i++) {
         unsigned place = g_array_index(places, unsigned, i);
@@ -108,18 +118,23 @@ static double common_drift(const Report *before, const Report *after, const GArr
                         *is = &report_stage(after, i)->histogram;
         if (MIN(was->count, is->count) < WITNESS_CALLS)
             continue;
-        double change = shift_of_typical(was, is, 0).change;
-        least = fmin(least, change);
-        most = fmax(most, change);
+        Shift shift = shift_of_typical(was, is, 0);
+        least = fmin(least, shift.change);
+        most = fmax(most, shift.change);
+        before_ms += shift.before_ms * (double)is->count;
+        moved_ms += (shift.after_ms - shift.before_ms) * (double)is->count;
         witnesses++;
     }
-    return witnesses < 2 ? 0 : CLAMP(fmax(least, -most), 0, MOST_COMMON_DRIFT);
+    double percent = witnesses < 2 ? 0 : CLAMP(fmax(least, -most), 0, MOST_COMMON_DRIFT);
+    double shared_ms = percent / 100 * before_ms;
+    return (Drift){percent, fabs(moved_ms) < 2 * shared_ms ? shared_ms : 0};
 }
 
-static void compare_stages(GArray *changes, const Report *before, const Report *after, double drift)
+static void compare_stages(GArray *changes, const Report *before, const Report *after, double noise)
 {
     g_autoptr(GArray) places = report_place_stages(before, after);
-    drift += common_drift(before, after, places);
+    Drift drift = common_drift(before, after, places);
+    drift.percent += noise;
     g_autoptr(GHashTable) matched = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < after->stages->len; i++) {
         unsigned place = g_array_index(places, unsigned, i);
@@ -157,7 +172,7 @@ static Change compare_row(const Source *source, const cJSON *before, const cJSON
     double was = number_in(before, source->total_ms) / m, is = number_in(after, source->total_ms) / n;
     Change change = new_change(name_of(after ? after : before, source), m, was, n, is);
     if (isnormal(was) && isnormal(is))
-        judge(&change, shift_of_totals(was, is, fmin(m, n), drift), CHANGE_SLOWER, run_ms, 0);
+        judge(&change, shift_of_totals(was, is, fmin(m, n), drift), CHANGE_SLOWER, run_ms, 0, 0);
     return change;
 }
 

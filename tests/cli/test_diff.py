@@ -155,3 +155,16 @@ def test_a_small_shift_of_everything_is_put_down_to_the_machine(tmp_path, slow, 
         for speed in (1, slow)
     )
     assert statuses(before, after) == {"a": status, "b": status}
+
+
+@pytest.mark.parametrize(
+    ("large", "small", "status"),
+    [(104, 3, "noise"), (100, 3, "slower"), (104, 8, "slower")],
+    ids=["beside a slower machine", "alone", "worth more than the machine's part"],
+)
+def test_a_busy_machine_may_slow_a_small_stage_far_more_than_the_rest(tmp_path, large, small, status):
+    before, after = (
+        save(tmp_path / f"{name}.json", report(stage("large", [a] * 50), stage("small", [b] * 50)))
+        for name, a, b in [("before", 100, 1.5), ("after", large, small)]
+    )
+    assert statuses(before, after) == {"large": "noise", "small": status}
