@@ -172,7 +172,10 @@ def llama_bench(
 
         def take_turn() -> float:
             send(signal.SIGCONT)
-            result = next(results)
+            result = next(results, None)
+            assert result, (
+                f"llama-bench {'with' if environment else 'without'} mip ended early: {bench.wait()}"
+            )
             send(signal.SIGSTOP)
             return float(result["avg_ns"]) / TOKENS / 1e6
 
