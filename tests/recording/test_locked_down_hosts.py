@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import signal
 import stat
@@ -196,19 +197,23 @@ def test_a_collector_that_may_not_open_a_socket_says_so_to_ctl(tmp_path):
     assert ended_reports(tmp_path)[0].calls == {"parent_work": 1}
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("limit", "cause"),
-    [
-        ("--fsize=1000000", "ulimit -f"),
-        ("--nofile=8", "Too many open files"),
-        pytest.param("--as=100000000", "ulimit -v", marks=pytest.mark.unsanitized),
-        pytest.param("--as=250000000", "ulimit -v", marks=pytest.mark.unsanitized),
-    ],
+    [("--fsize=1000000", "ulimit -f"), ("--as=100000000", "ulimit -v"), ("--as=250000000", "ulimit -v")],
 )
 def test_a_limit_that_leaves_no_room_for_a_recording_is_named(tmp_path, limit, cause):
     command = ["prlimit", limit, *PRELOAD, build("endings.c")]
     said = record(tmp_path, command, "work", LD_PRELOAD="").stderr
     assert re.fullmatch(f"mip: .*{cause}.*; the program runs unprofiled\n", said)
+
+
+@pytest.mark.unsanitized
+def test_a_collector_that_has_run_out_of_descriptors_says_so(tmp_path):
+    said = record(tmp_path, ["prlimit", "--nofile=6", *PRELOAD, build("endings.c")], LD_PRELOAD="").stderr
+    assert re.fullmatch("mip: .*Too many open files; the program runs unprofiled\n", said)
+    # It cannot list its folder either, to remove it.
+    shutil.rmtree(re.search(r"/[\w/]*mip-recording-\w+", said)[0], ignore_errors=True)
 
 
 @needs_root
@@ -223,7 +228,7 @@ def test_the_buffer_takes_an_eighth_of_a_small_memory_limit(tmp_path):
 
 def with_task_limit(folder, tasks):
     """Under a user of its own, since the limit counts all of a user's tasks, the dying too."""
-    user = 2**30 + os.getpid() * 8 + tasks
+    user = 2**30 + secrets.randbelow(2**29)
     limited = [
         "prlimit",
         f"--nproc={tasks}",
@@ -248,7 +253,9 @@ def test_with_no_task_to_spare_the_program_runs_unprofiled(public_folder, tasks)
 @pytest.mark.unsanitized
 def test_a_collector_that_is_short_of_threads_does_the_work_itself(public_folder):
     assert with_task_limit(public_folder, 4).report.calls == {"work": 10}
-    assert 'stage="work"' in wait_until(lambda: list(public_folder.glob("all.prom")))[0].read_text()
+    metrics = public_folder / "all.prom"
+    wait_until(lambda: metrics.exists() and re.search(r"^mip_recording\S* 0$", metrics.read_text(), re.M))
+    assert 'stage="work"' in metrics.read_text()
 
 
 def test_run_explains_a_static_program(tmp_path):
