@@ -151,6 +151,29 @@ START_TEST(a_writer_that_cannot_start_says_why)
 }
 END_TEST
 
+/* As those of a process before and after an exec do. */
+START_TEST(writers_that_start_at_once_with_one_path_each_keep_a_file)
+{
+    enum { WRITERS = 8 };
+    g_autofree char *folder = g_dir_make_tmp("timelines-XXXXXX", NULL);
+    g_autofree char *wanted = g_build_filename(folder, "mip-1" TIMELINE_SUFFIX, NULL);
+    TimelineWriter *writers[WRITERS];
+    for (int i = 0; i < WRITERS; i++)
+        writers[i] =
+            timeline_writer_start(&(TimelineOptions){wanted, "p", 1, -1, 5000, .in_background = true}, NULL);
+    for (int i = 0; i < WRITERS; i++)
+        ck_assert(timeline_writer_finish(writers[i], NULL, NULL));
+    int files = 0;
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    for (const char *name; (name = g_dir_read_name(entries)); files++) {
+        g_autofree char *file = g_build_filename(folder, name, NULL);
+        g_unlink(file);
+    }
+    g_rmdir(folder);
+    ck_assert_int_eq(files, WRITERS);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, make_path, remove_path);
@@ -160,4 +183,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_full_disk_is_reported_and_leaves_a_whole_file);
     tcase_add_test(tests, a_writer_that_is_killed_leaves_a_whole_file);
     tcase_add_test(tests, a_writer_that_cannot_start_says_why);
+    tcase_add_loop_test(tests, writers_that_start_at_once_with_one_path_each_keep_a_file, 0, 100);
 }

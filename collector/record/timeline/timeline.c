@@ -1,5 +1,6 @@
 #include "record/timeline/timeline.h"
 
+#include "base/lock.h"
 #include "record/timeline/file.h"
 #include "record/timeline/json.h"
 
@@ -159,10 +160,18 @@ static bool begin_file(TimelineWriter *w)
     return w->file != NULL;
 }
 
+/* In one step, since the writers of a process before and after an exec want the same path. */
+static bool take_path(TimelineWriter *w)
+{
+    static GMutex paths;
+    HOLD(&paths);
+    return timeline_file_make_way(w->path, &w->failure) && begin_file(w);
+}
+
 static gpointer keep_writing(gpointer data)
 {
     TimelineWriter *w = data;
-    if (!w->file && !(timeline_file_make_way(w->path, &w->failure) && begin_file(w))) {
+    if (!w->file && !take_path(w)) {
         turn_away_the_rest(w);
         return NULL;
     }
