@@ -160,13 +160,23 @@ static uint64_t replay_rest(Process *process, Clock *clock, const Note *note, ui
     return read_by_collector - MIN(still_held, read_by_collector);
 }
 
+/* NULL if the collector died between a report and its note: which calls that report has is then not known. */
+static Report *load_noted_report(Note *note)
+{
+    Destination noted = {g_strdup(note->path), note->inode};
+    bool is_there = note->ticks && destination_follow(&noted);
+    g_strlcpy(note->path, noted.path, sizeof note->path);
+    g_free(noted.path);
+    return is_there ? report_load(note->path, NULL) : NULL;
+}
+
 static bool recover_process(Store *store, Process *process, Clock clock, GHashTable *taken,
                             GPtrArray *written, GError **error)
 {
     g_autofree Note *note = read_note(store, process->serial);
     if (note->is_final)
         return true;
-    g_autoptr(Report) earlier = note->ticks ? report_load(note->path, NULL) : NULL;
+    g_autoptr(Report) earlier = load_noted_report(note);
     if (!earlier)
         *note = (Note){0};
     bool is_whole = find_rings(store, process);

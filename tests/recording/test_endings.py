@@ -51,6 +51,10 @@ class Server:
         os.kill(self.collector, signal.SIGKILL)
         wait_until(lambda: collector_of(self.recording) is None)
 
+    def kill_collector_after_a_report(self):
+        wait_until(lambda: any(note.stat().st_size for note in self.recording.glob("report.*")))
+        self.kill_collector()
+
 
 def assert_ended_inside_serve(report, how):
     assert report["process"]["ended"] == how
@@ -168,9 +172,8 @@ def test_recover_brings_back_a_run_whose_collector_died_before_any_report(tmp_pa
 
 
 def test_recover_adds_what_the_rings_hold_to_the_last_periodic_report(tmp_path):
-    server = Server(tmp_path, interval=0.05)
-    wait_until(lambda: reports_in(tmp_path))
-    server.kill_collector()
+    server = Server(tmp_path, interval=1)
+    server.kill_collector_after_a_report()
     server.step(5000)
     server.process.kill()
     server.process.wait()
@@ -181,6 +184,18 @@ def test_recover_adds_what_the_rings_hold_to_the_last_periodic_report(tmp_path):
     assert report.calls == {"serve": 0, "serve/work": 5010}
     assert (report.stage("serve")["unfinished"], report["process"]["ended"]) == (1, "killed")
     assert report.hook("work")["calls"] == 5010
+
+
+def test_recover_does_not_add_to_a_report_that_is_newer_than_the_collectors_note_of_it(tmp_path):
+    server = Server(tmp_path, interval=1)
+    server.kill_collector_after_a_report()
+    server.step(5)
+    server.finish()
+    (path,) = tmp_path.iterdir()
+    (tmp_path / "newer").write_text(path.read_text().replace('"calls":10,', '"calls":15,'))
+    (tmp_path / "newer").replace(path)
+    mip("recover", server.recording)
+    assert [report.total("work") for report in reports_in(tmp_path)] == [15, 15]
 
 
 def test_recover_counts_the_calls_that_died_with_the_collector(tmp_path):
