@@ -225,7 +225,7 @@ _Static_assert(sizeof(RingChunk) == CHUNK_SIZE && sizeof(ProcessBlock) <= CHUNK_
 
 typedef struct {
     _Atomic uint32_t doorbell;  /* a futex */
-    _Atomic uint32_t heartbeat; /* moves while the collector lives and is not stopped */
+    _Atomic uint32_t heartbeat; /* moves while the collector runs; at the latest, when this futex is woken */
     _Atomic uint32_t serials;   /* numbers processes */
     _Atomic uint32_t rings;     /* numbers rings */
     _Atomic uint32_t arrivals;  /* a stack of new rings and processes; the collector takes it whole */

@@ -7,6 +7,7 @@
 enum {
     POLL_MS = 20,
     SILENT_POLLS = 25,   /* half a second without a heartbeat: the collector is dead or stopped */
+    KNOCK_POLLS = 4,     /* its main thread may be at a long job; another answers a knock */
     ANSWER_POLLS = 1500, /* it lives, but planning every function of a huge library takes seconds */
     START_POLLS = 150,   /* for its first heartbeat */
     LOCK_POLLS = 150,
@@ -80,6 +81,8 @@ bool request_ask(ProcessBlock *block, Request request)
         uint64_t now = polls_since(start);
         uint32_t beat = recording->heartbeat;
         silence = beat != last_beat ? 0 : silence + (now != poll);
+        if (silence >= KNOCK_POLLS)
+            sys_futex_wake(&recording->heartbeat);
         last_beat = beat;
         poll = now;
     }

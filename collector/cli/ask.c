@@ -31,7 +31,7 @@ static void wake_collector(const char *folder)
                             : MAP_FAILED;
     if (recording != MAP_FAILED) {
         recording->orders++;
-        doorbell_ring(recording);
+        futex_ring(&recording->doorbell);
         munmap(recording, sizeof *recording);
     }
     if (fd >= 0)

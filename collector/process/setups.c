@@ -147,7 +147,7 @@ static void make_ready(void *data, void *context)
     else
         save_setup(setups, setup);
     setup->is_ready = true;
-    doorbell_ring(setups->store->recording);
+    futex_ring(&setups->store->recording->doorbell);
 }
 
 void setups_init(Setups *setups, Store *store, const Features *features, const char *folder)

@@ -56,7 +56,7 @@ static void work(void *data, void *context)
     Changes *changes = context;
     job->work(changes->collector, job);
     g_async_queue_push(changes->finished, job);
-    doorbell_ring(changes->collector->store->recording);
+    futex_ring(&changes->collector->store->recording->doorbell);
 }
 
 static void job_free(void *data)

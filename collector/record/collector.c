@@ -109,8 +109,9 @@ static uint64_t tick(Collector *collector, uint64_t since_last)
     if (collector->has_standing_reports)
         publisher_check_files(collector->publisher, collector->clock.ns);
     collector->has_standing_reports = false;
-    store_set_quiet(collector->store, silence > DORMANT_AFTER_NS);
+    collector->is_dormant = silence > DORMANT_AFTER_NS;
     wait = MIN(wait, MAX(silence / SILENCE_PER_TICK, QUIET_TICK_NS));
+    store_look_ahead(collector->store);
     control_serve(collector);
     processes_remove_gone(collector);
     if (collector->has_root && !collector->root_has_ended && proc_has_ended(&collector->root))
@@ -167,7 +168,7 @@ static int64_t chunks_in_use(const Store *store)
 static uint64_t glance_ns(const Collector *collector)
 {
     uint64_t events = pool_events(collector->store);
-    if (collector->store->is_quiet)
+    if (collector->is_dormant)
         return MAX(events * FASTEST_FIRST_EVENT_NS, SHORTEST_TICK_NS);
     return collector->expects_bursts ? CLAMP(events * FASTEST_EVENT_NS, SHORTEST_TICK_NS, ATTENTIVE_TICK_NS)
                                      : MAX(events * FASTEST_PRESET_EVENT_NS, SHORTEST_TICK_NS);
@@ -182,14 +183,11 @@ static void serve(Collector *collector)
     for (;;) {
         uint32_t rung = store->recording->doorbell;
         store->recording->heartbeat++;
-        bool was_roused = store->is_quiet && rung != rung_at_tick;
-        if (was_roused)
-            store_set_quiet(store, false);
         requests_answer(collector);
         changes_serve(collector->control.changes);
         uint64_t now = clock_monotonic_ns();
         bool is_stirring =
-            was_told_to_stop || was_roused ||
+            was_told_to_stop || (collector->is_dormant && rung != rung_at_tick) ||
             (collector->control.channel && store->recording->orders != collector->control.orders) ||
             store->recording->serials + store->recording->rings != serials ||
             chunks_in_use(store) > in_use + store->chunks_reserved / TICKS_TO_FILL_POOL;
@@ -205,7 +203,7 @@ static void serve(Collector *collector)
             now = clock_monotonic_ns();
         }
         if (now < next_tick)
-            doorbell_wait(store->recording, rung, MIN(next_tick - now, glance_ns(collector)));
+            futex_wait(&store->recording->doorbell, rung, MIN(next_tick - now, glance_ns(collector)));
     }
 }
 

@@ -36,7 +36,6 @@ bool processes_has_news(Collector *collector, const Process *process)
 
 Snapshot *processes_snapshot(Collector *collector, Process *process, SnapshotKind kind)
 {
-    store_set_quiet(collector->store, false); /* a large tree takes long */
     process->floor_ms = collector->floor_ms;
     if (process->ended)
         control_dismiss(collector, process);

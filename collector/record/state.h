@@ -30,6 +30,7 @@ typedef struct {
     GHashTable *by_serial;
     Proc root;
     bool has_root, root_has_ended, can_sample, has_launcher, has_standing_reports;
+    bool is_dormant;        /* nothing has been recorded of late */
     bool expects_bursts;    /* some stage may be far hotter than a preset's are */
     uint64_t expects_until; /* a program that is being started holds no lock until the library has loaded */
     double floor_ms;

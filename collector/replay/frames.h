@@ -107,9 +107,8 @@ typedef struct {
     Frame *spare;
     uint64_t now; /* of the latest event on any thread */
     uint64_t open_count, threads_recorded;
-    uint64_t first_call_at;   /* since the reset; or 0 */
-    uint64_t explained_until; /* observers have been told of the stretches before this */
-    uint64_t forgotten;       /* parked calls that were given up to make room */
+    uint64_t first_call_at; /* since the reset; or 0 */
+    uint64_t forgotten;     /* parked calls that were given up to make room */
     GArray *observers;
     uint64_t shortest_observed;
     bool wants_gpu_work; /* telling it has a cost, so an observer asks for it */

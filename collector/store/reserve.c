@@ -7,13 +7,12 @@
 
 #include "base/lock.h"
 #include "base/seccomp.h"
+#include "store/clock.h"
+#include "store/ticket.h"
 
-enum {
-    HEARTBEAT_US = 100000,
-    QUIET_HEARTBEAT_US = 5000000, /* the main thread beats too, while it has no long job */
-    /* Reserving takes up to 1 ms a MiB. A short command that makes no calls need not pay for it. */
-    EARLY_US = 50000,
-};
+/* Reserving takes up to 1 ms a MiB. A short command that makes no calls need not pay for it. */
+#define EARLY_NS 50000000U
+#define RETRY_NS 5000000000U /* space may have come free */
 
 bool reserve_bytes(const Store *store, off_t offset, off_t size)
 {
@@ -61,17 +60,16 @@ void store_reserve_buffer(Store *store)
 
 void store_expect_calls(Store *store)
 {
-    HOLD(&store->lock);
     store->expects_calls = true;
-    g_cond_signal(&store->wake);
+    futex_ring(&store->recording->heartbeat);
 }
 
-void store_set_quiet(Store *store, bool is_quiet)
+void store_look_ahead(Store *store)
 {
-    HOLD(&store->lock);
-    if (store->is_quiet && !is_quiet)
-        g_cond_signal(&store->wake);
-    store->is_quiet = is_quiet;
+    uint64_t demand = (uint64_t)store->recording->names_used << 32 | store->chunks_wanted;
+    if (demand != store->demand)
+        futex_ring(&store->recording->heartbeat);
+    store->demand = demand;
 }
 
 /* In a virtual machine, the kernel tends to keep all the collector's threads on one core, though the
@@ -88,26 +86,26 @@ static void move_to_another_core(void)
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+/* It sleeps on the heartbeat, where a program knocks that has heard nothing from the main thread. */
 static void *reserve_ahead(void *data)
 {
     Store *store = data;
     move_to_another_core();
-    int64_t early_until = g_get_monotonic_time() + EARLY_US;
-    g_mutex_lock(&store->lock);
-    while (!store->closing) {
-        store->recording->heartbeat++;
+    uint64_t early_until = clock_monotonic_ns() + EARLY_NS;
+    for (;;) {
+        uint32_t beat = ++store->recording->heartbeat;
+        if (store->closing)
+            return NULL;
+        g_mutex_lock(&store->lock);
         reserve_names(store,
                       store->recording->names_used > NAMES_AHEAD / 4 ? 16 * NAMES_AHEAD : 4 * NAMES_AHEAD);
-        bool holds_back = g_get_monotonic_time() < early_until && !store->expects_calls;
         g_mutex_unlock(&store->lock);
-        bool grew = !holds_back && reserve_more_chunks(store);
-        g_mutex_lock(&store->lock);
-        int64_t next_beat = g_get_monotonic_time() + (store->is_quiet ? QUIET_HEARTBEAT_US : HEARTBEAT_US);
-        if (!grew && !store->closing && !(holds_back && store->expects_calls))
-            g_cond_wait_until(&store->wake, &store->lock, holds_back ? early_until : next_beat);
+        uint64_t now = clock_monotonic_ns();
+        if (now < early_until && !store->expects_calls)
+            futex_wait(&store->recording->heartbeat, beat, early_until - now);
+        else if (!reserve_more_chunks(store))
+            futex_wait(&store->recording->heartbeat, beat, RETRY_NS);
     }
-    g_mutex_unlock(&store->lock);
-    return NULL;
 }
 
 bool reserver_start(Store *store)
@@ -121,9 +119,7 @@ void reserver_stop(Store *store)
 {
     if (!store->reserver)
         return;
-    g_mutex_lock(&store->lock);
     store->closing = true;
-    g_cond_signal(&store->wake);
-    g_mutex_unlock(&store->lock);
+    futex_ring(&store->recording->heartbeat);
     g_thread_join(store->reserver);
 }

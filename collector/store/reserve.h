@@ -1,4 +1,4 @@
-/* Within the store: reserving space, most of it on a thread that also keeps the heartbeat going. */
+/* Within the store: reserving space, most of it on a thread of its own. */
 #pragma once
 
 #include "store/store.h"

@@ -18,16 +18,15 @@ typedef struct {
     uint8_t *is_held; /* for each chunk, whether the collector is reading it */
     GMutex growing;   /* held while chunks are reserved */
     GMutex lock;
-    GCond wake;
     GThread *reserver;
-    bool expects_calls, closing;
-    _Atomic bool is_quiet; /* nothing has been recorded of late, so the reserver may wake less often */
+    _Atomic bool expects_calls, closing;
+    uint64_t demand; /* for names and chunks, as the reserver was last told */
 } Store;
 
 /* The folders of recordings, from each place where they are made up to that of `last`, or from all. */
 GPtrArray *store_list(bool of_all_users, const char *last);
 
-/* Also starts a thread that keeps space reserved and the heartbeat going. */
+/* Also starts a thread that keeps space reserved, and answers a knock with a heartbeat. */
 Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error);
 
 /* The same for the recording that mip-wait has made, with `lock` a descriptor that has its plans locked. */
@@ -47,8 +46,8 @@ bool store_is_orphaned(const char *folder);
 void store_expect_calls(Store *store);
 void store_reserve_buffer(Store *store);
 
-/* While it is quiet, the heartbeat is left to the main thread, which must then start no long job. */
-void store_set_quiet(Store *store, bool is_quiet);
+/* Has more reserved, if names or rings have been added since the last call. */
+void store_look_ahead(Store *store);
 
 void store_close(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)

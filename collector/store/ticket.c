@@ -26,14 +26,14 @@ void ticket_answer(Ticket *ticket, uint32_t answer, const char *text)
     --*ticket->unanswered;
 }
 
-void doorbell_wait(Header *recording, uint32_t rung, uint64_t ns)
+void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t ns)
 {
     struct timespec timeout = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
-    syscall(SYS_futex, &recording->doorbell, FUTEX_WAIT, rung, &timeout);
+    syscall(SYS_futex, word, FUTEX_WAIT, seen, &timeout);
 }
 
-void doorbell_ring(Header *recording)
+void futex_ring(_Atomic uint32_t *word)
 {
-    recording->doorbell++;
-    syscall(SYS_futex, &recording->doorbell, FUTEX_WAKE, INT32_MAX);
+    ++*word;
+    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX);
 }

@@ -12,6 +12,6 @@ typedef struct {
 /* `text`, for the program's stderr, may be NULL. */
 void ticket_answer(Ticket *ticket, uint32_t answer, const char *text);
 
-/* Sleeps until the doorbell differs from `rung`, or for that long. */
-void doorbell_wait(Header *recording, uint32_t rung, uint64_t ns);
-void doorbell_ring(Header *recording);
+/* Sleeps until a word of the recording differs from `seen` and is rung, or for that long. */
+void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t ns);
+void futex_ring(_Atomic uint32_t *word);

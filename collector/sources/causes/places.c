@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "sources/causes/state.h"
 
@@ -7,7 +8,7 @@ enum { POINTS_PER_STAGE = 64, CLAIM_LIMIT = 256, MOST_MADE_UP = 20 /* times what
 static guint hash_place(const void *data)
 {
     const Place *place = data;
-    return (g_direct_hash(place->node) >> 4) * 31 + place->after;
+    return (guint)((uintptr_t)place->node >> 4) * 31 + place->after;
 }
 
 static gboolean same_place(const void *left, const void *right)
@@ -42,6 +43,9 @@ Place *place_of(Watch *watch, Node *node, uint32_t after, PlaceKind kind)
     key.node = node;
     key.after = after ? 1 + (after - 1) % POINTS_PER_STAGE : 0;
     key.kind = kind;
+    Place **latest = &watch->latest_places[hash_place(&key) % G_N_ELEMENTS(watch->latest_places)];
+    if (*latest && same_place(*latest, &key))
+        return *latest;
     key.is_await = kind & PLACE_AWAIT;
     key.is_worker = kind & PLACE_WORKER;
     key.only_cause = kind & PLACE_COMPILING         ? CAUSE_COMPILE
@@ -50,7 +54,7 @@ Place *place_of(Watch *watch, Node *node, uint32_t after, PlaceKind kind)
     Place *place = g_hash_table_lookup(watch->places, &key);
     if (!place)
         g_hash_table_add(watch->places, place = g_rc_box_dup(sizeof key, &key));
-    return place;
+    return *latest = place;
 }
 
 void place_claim(Place *target, Place *waiter, const Causes *causes, double factor)
@@ -123,6 +127,7 @@ void places_follow_heirs(void *data)
     slow_calls_follow_heirs(watch, heirs);
     FOR_EACH_POINTER (Place, place, leaving)
         g_hash_table_remove(watch->places, place);
+    memset(watch->latest_places, 0, sizeof watch->latest_places);
 }
 
 static double sum(const double *values, Part first, Part last)

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <stdlib.h>
 
 #include "sources/causes/state.h"
 
@@ -33,7 +34,8 @@ static Round begin_round(Model *model, uint64_t until)
             g_ptr_array_add(model->active, track);
         for (unsigned i = track->settled; is_due(track, i, until); i++) {
             Piece *piece = piece_at(track, i);
-            quota_explain(track->watch, piece);
+            if (track->watch->throttlings->len)
+                quota_explain(track->watch, piece);
             ns += piece_ns(piece);
             ends += piece->is_last;
         }
@@ -52,8 +54,8 @@ static Round begin_round(Model *model, uint64_t until)
 /* 0 for a stretch that is not to be examined. */
 static double draw_weight(const Round *round, const Piece *last)
 {
-    double weight = fmax(round->surely_examined_ns / fmax((double)(last->end - last->began), 1), 1);
-    return weight == 1 || g_random_double() * weight < 1 ? weight : 0;
+    double ns = (double)MAX(last->end - last->began, 1), sure_ns = round->surely_examined_ns;
+    return ns >= sure_ns ? 1 : drand48() * sure_ns < ns ? sure_ns / ns : 0;
 }
 
 /* To whoever the thread works for, its OpenMP workers are part of it: a wait for them has their causes. */
@@ -198,8 +200,6 @@ void settle(Model *model, uint64_t until)
         if (watch->is_waiting_to_settle)
             settle_watch(watch, &round);
     FOR_EACH_POINTER (Watch, watch, model->watches) {
-        Frames *frames = watch_frames(watch);
-        frames->explained_until = MAX(frames->explained_until, MIN(until, watch->polled_at));
         if (!watch->is_waiting_to_settle)
             continue;
         watch->is_waiting_to_settle = watch->awaits->len > watch->awaits_settled;

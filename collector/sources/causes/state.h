@@ -203,6 +203,9 @@ struct Watch {
     Process *process;
     GHashTable *tracks; /* by tid */
     GHashTable *places;
+    /* What was last found in those two, as every stretch asks for both. */
+    Track *latest_track;
+    Place *latest_places[64];
     GArray *awaits; /* Piece: those that have ended of late */
     unsigned awaits_settled;
     GHashTable *calls; /* see slow.c */

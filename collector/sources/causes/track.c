@@ -3,17 +3,21 @@
 #include "sources/causes/state.h"
 
 enum { LONGEST_UNREAD_NS = 2000 * MS, OPENING_NS = MS, UNSTAGED_KEPT = 512, PAGE_BYTES = 4096 };
+enum { SHORTEST_TURN_NS = MS };
 
 void track_free(Track *track)
 {
     g_hash_table_remove(track->watch->model->tracks, GUINT_TO_POINTER(track->id));
+    track->watch->latest_track = NULL;
     g_array_unref(track->pieces);
     g_free(track);
 }
 
 static Track *track_of(Watch *watch, int tid, uint64_t since)
 {
-    Track *track = g_hash_table_lookup(watch->tracks, GINT_TO_POINTER(tid));
+    if (watch->latest_track && watch->latest_track->tid == tid)
+        return watch->latest_track;
+    Track *track = watch->latest_track = g_hash_table_lookup(watch->tracks, GINT_TO_POINTER(tid));
     if (track)
         return track;
     track = NEW(Track, watch, ++watch->model->last_id, tid, g_array_new(FALSE, FALSE, sizeof(Piece)),
@@ -115,6 +119,21 @@ static double rise(uint64_t from, uint64_t to)
     return (double)(to - MIN(from, to));
 }
 
+/* For Window.sleeps. Each sleep but the last ends with a turn on a core. The exact count is the dearest to
+ * read, and says no more of a thread that has not run for long enough to be preempted. */
+static double count_sleeps(Track *track, const TaskTimes *times, Part before)
+{
+    bool has_turns = times && track->has_counters;
+    double most = has_turns ? rise(track->times.turns, times->turns) + 1 : INFINITY;
+    uint64_t known = track->sleeps, sleeps;
+    if ((has_turns && part_is_sleep(before) && part_is_sleep(track->seen) &&
+         rise(track->times.cpu_ns, times->cpu_ns) < SHORTEST_TURN_NS) ||
+        !task_read_sleeps(track->watch->process->pid, track->tid, &sleeps))
+        return most;
+    track->sleeps = sleeps;
+    return fmin(rise(known, sleeps) + (before != PART_CPU), most + (before == PART_CPU));
+}
+
 /* Sets track->seen. */
 static Window read_thread(Track *track, const Thread *thread, uint64_t now)
 {
@@ -123,7 +142,6 @@ static Window read_thread(Track *track, const Thread *thread, uint64_t now)
     Window window = {track->read_at, .end = now};
     TaskTimes times;
     TaskState state = track->state;
-    uint64_t sleeps = track->sleeps;
     Part before = track->seen;
     bool has_times = task_read_times(pid, track->tid, &times);
     bool has_moved = !has_times || times.turns != track->times.turns || times.cpu_ns != track->times.cpu_ns;
@@ -135,8 +153,7 @@ static Window read_thread(Track *track, const Thread *thread, uint64_t now)
     }
     /* It can have gone to sleep in between only if it has left its core. */
     bool has_left = times.turns != track->times.turns || track->seen != before || !has_times;
-    bool knows_sleeps = !has_left || task_read_sleeps(pid, track->tid, &sleeps);
-    window.sleeps = knows_sleeps ? rise(track->sleeps, sleeps) + (before != PART_CPU) : INFINITY;
+    window.sleeps = has_left ? count_sleeps(track, has_times ? &times : NULL, before) : before != PART_CPU;
     if (rings_has_news(&watch->process->rings, thread) && part_is_sleep(track->seen))
         track->seen = PART_UNREAD; /* in some later stretch */
 
@@ -153,7 +170,6 @@ static Window read_thread(Track *track, const Thread *thread, uint64_t now)
     track->read_due = has_moved ? 0 : now + MIN((now - thread->now) / 4, LONGEST_UNREAD_NS);
     track->times = times;
     track->state = state;
-    track->sleeps = sleeps;
     return window;
 }
 

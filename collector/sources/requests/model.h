@@ -167,6 +167,7 @@ typedef struct Member {
     Book *book;         /* NULL until it has sent a fact, as are the tables */
     GHashTable *lanes;  /* by tid */
     GHashTable *places; /* Node -> Place */
+    Lane *latest_lane;  /* to be looked up; or NULL */
 } Member;
 
 /* A fact, with what was known of its thread then. */

@@ -51,7 +51,15 @@ static void free_lane(void *data)
     g_array_unref(lane->runs);
     g_array_unref(lane->stretches);
     g_clear_pointer(&lane->spells, g_array_unref);
+    lane->member->latest_lane = NULL;
     g_free(lane);
+}
+
+static Lane *find_lane(Member *member, int tid)
+{
+    if (member->lanes && !(member->latest_lane && member->latest_lane->tid == tid))
+        member->latest_lane = g_hash_table_lookup(member->lanes, GINT_TO_POINTER(tid));
+    return member->latest_lane;
 }
 
 static Lane *lane_of(Member *member, int tid)
@@ -62,7 +70,7 @@ static Lane *lane_of(Member *member, int tid)
         member->places = g_hash_table_new(NULL, NULL);
         member->process->replay.frames.wants_gpu_work = true;
     }
-    Lane *lane = g_hash_table_lookup(member->lanes, GINT_TO_POINTER(tid));
+    Lane *lane = find_lane(member, tid);
     if (!lane) {
         lane = NEW(Lane, member, tid, .stretches = claims_new_log(), .works = g_ptr_array_new(),
                    .runs = array_owning(sizeof(Run), run_clear));
@@ -105,7 +113,7 @@ static void add_sighting(Member *member, const Thread *thread, Lane *lane, Fact 
     lane->worked_at = fact.role == ROLE_WORK ? thread->now : lane->worked_at;
     if ((fact.role == ROLE_SERVE || fact.role == ROLE_STEP_END) && fact.other &&
         !(fact.flags & FACT_LOCAL_OTHER))
-        sighting.lane = g_hash_table_lookup(member->lanes, GINT_TO_POINTER((int)fact.other)) ?: lane;
+        sighting.lane = find_lane(member, (int)fact.other) ?: lane;
     sighting.lane->latest = MAX(sighting.lane->latest, thread->now);
     g_array_append_val(member->tracker->pending, sighting);
 }
@@ -129,11 +137,6 @@ static bool take_record(void *data, Thread *thread, unsigned type, const uint64_
     memcpy(lane->text + lane->text_length, words, size);
     lane->text_length += size;
     return true;
-}
-
-static Lane *find_lane(const Member *member, int tid)
-{
-    return member->lanes ? g_hash_table_lookup(member->lanes, GINT_TO_POINTER(tid)) : NULL;
 }
 
 static void take_gpu_work(void *member, int tid, uint64_t start, uint64_t end)

@@ -39,7 +39,8 @@ typedef struct {
     uint64_t checked_at, stirred_at, calls_seen, stirs, allowance_ns;
 
     uint64_t cpu_clock; /* the process's, when last read */
-    uint64_t count, cpu_ns, sampled_ns;
+    uint64_t cpu_ns;
+    Sampled sampled;
 } Sampler;
 
 static uint64_t period(const Sampler *sampler)
@@ -127,23 +128,17 @@ static void replay_until(Sampler *sampler, Sample *sample, Clock then, uint64_t 
 static void submit(Sampler *sampler)
 {
     GPtrArray *pending = sampler->pending;
+    g_autoptr(GPtrArray) ready = g_ptr_array_new();
     unsigned kept = 0;
     for (unsigned i = 0; i < pending->len; i++) {
         Sample *sample = pending->pdata[i];
-        uint64_t cpu_ns = sample->is_waiting || sample->is_repeat ? 0 : sample->weight;
-        unsigned counts = sample_count(sample);
-        if (sample->is_repeat ? kept : !sample->stage) {
+        if (sample->is_repeat ? kept : !sample->stage)
             pending->pdata[kept++] = sample;
-        } else if (sample->is_left_out) {
-            sample_free(sample);
-            sampler->sampled_ns += cpu_ns;
-        } else if (sample_worker_submit(sampler->worker,
-                                        (SampleJob){JOB_ADD, sampler->profile, .sample = sample})) {
-            sampler->sampled_ns += cpu_ns;
-            sampler->count += counts;
-        }
+        else
+            g_ptr_array_add(ready, sample);
     }
     g_ptr_array_set_size(pending, (int)kept);
+    sample_worker_add(sampler->worker, sampler->profile, ready, &sampler->sampled);
 }
 
 /* Replays the rings up to each sample in turn. */
@@ -288,7 +283,7 @@ static uint64_t news(const Attachment *self)
 {
     const Sampler *sampler = self->state;
     if (sampler->is_off)
-        return sampler->count;
+        return sampler->sampled.count;
     if (sampler->is_asked)
         return 1 + proc_cpu_ns(self->process->proc.pid);
     /* A quiet service gets its first report when it turns out to be one. */
@@ -300,7 +295,8 @@ static void reset(Attachment *self)
 {
     Sampler *sampler = self->state;
     read_cpu_time(sampler);
-    sampler->count = sampler->cpu_ns = sampler->sampled_ns = sampler->interval = 0;
+    sampler->cpu_ns = sampler->interval = 0;
+    sampler->sampled = (Sampled){0};
     sampler->begun_at = clock_monotonic_ns();
     if (sampler->look) {
         look_collect(sampler->look, true, sampler->pending);
@@ -329,7 +325,7 @@ static void *take_snapshot(Attachment *self, Snapshot *snapshot)
     if (sampler->look)
         look_settle(sampler->look, sampler->pending);
     submit(sampler);
-    SampleTotals figures = {sampler->rate, sampler->count, sampler->cpu_ns, sampler->sampled_ns,
+    SampleTotals figures = {sampler->rate, sampler->sampled.count, sampler->cpu_ns, sampler->sampled.cpu_ns,
                             sampler->settings->stages};
     cJSON *totals = look_describe(sampler->look, &figures, snapshot->report);
     SampleSection *section =

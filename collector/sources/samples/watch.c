@@ -15,7 +15,7 @@ struct Watch {
     Proc proc;
     Report *report;
     GBytes *start_state; /* what the kernel handed the program at its exec */
-    uint64_t count, sampled_ns;
+    Sampled sampled;
 };
 
 static GBytes *read_start_state(int pid)
@@ -55,15 +55,10 @@ Watch *watch_new(SampleWorker *worker, int pid, uint64_t origin)
 static void submit(Watch *watch, const GPtrArray *samples)
 {
     FOR_EACH_POINTER (Sample, sample, samples) {
-        uint64_t cpu_ns = sample->is_waiting || sample->is_repeat ? 0 : sample->weight;
-        unsigned counts = sample_count(sample);
         sample->stage = g_strdup("");
         sample->slot = NO_SLOT;
-        if (sample_worker_submit(watch->worker, (SampleJob){JOB_ADD, watch->profile, .sample = sample})) {
-            watch->sampled_ns += cpu_ns;
-            watch->count += counts;
-        }
     }
+    sample_worker_add(watch->worker, watch->profile, samples, &watch->sampled);
 }
 
 void watch_round(Watch *watch)
@@ -94,8 +89,8 @@ Report *watch_finish(Watch *watch, unsigned rate)
     report->process.wall_ms = ns_to_ms(look->looked_at - look->started_at);
     report->threads = g_hash_table_size(look->tasks.all);
 
-    SampleTotals totals = {rate, watch->count, look->tasks.cpu_ns - look->tasks.cpu_at_start,
-                           watch->sampled_ns, "auto"};
+    SampleTotals totals = {rate, watch->sampled.count, look->tasks.cpu_ns - look->tasks.cpu_at_start,
+                           watch->sampled.cpu_ns, "auto"};
     SampleSection *section =
         NEW(SampleSection, look_describe(look, &totals, report), .done = g_async_queue_new());
     sample_worker_submit(watch->worker, (SampleJob){JOB_DESCRIBE, watch->profile, .section = section});

@@ -24,13 +24,16 @@ static void add(SampleWorker *worker, Profile *profile, Sample *sample)
     if (!sample->is_repeat)
         worker->walk_ns = (worker->walk_ns * 15 + MIN(thread_cpu_ns() - before, DEAREST_WALK_NS)) / 16;
     sample_free(sample);
+    worker->backlog--;
 }
 
 static void work(void *data, void *worker)
 {
     g_autofree SampleJob *job = data;
     if (job->kind == JOB_ADD) {
-        add(worker, job->profile, job->sample);
+        FOR_EACH_POINTER (Sample, sample, job->samples)
+            add(worker, job->profile, sample);
+        g_ptr_array_unref(job->samples);
     } else if (job->kind == JOB_RESET) {
         profile_reset(job->profile);
     } else if (job->kind == JOB_DESCRIBE) {
@@ -55,14 +58,28 @@ void sample_worker_free(void *shared)
     g_hash_table_unref(worker->routines);
 }
 
-bool sample_worker_submit(SampleWorker *worker, SampleJob job)
+void sample_worker_submit(SampleWorker *worker, SampleJob job)
 {
-    bool has_room = !job.sample || job.sample->is_repeat || worker_backlog(worker->thread) < BACKLOG_LIMIT;
-    if (has_room)
-        worker_submit(worker->thread, g_memdup2(&job, sizeof job));
-    else
-        sample_free(job.sample);
-    return has_room;
+    worker_submit(worker->thread, g_memdup2(&job, sizeof job));
+}
+
+void sample_worker_add(SampleWorker *worker, Profile *profile, const GPtrArray *samples, Sampled *total)
+{
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    FOR_EACH_POINTER (Sample, sample, samples) {
+        bool has_room = sample->is_repeat || worker->backlog < BACKLOG_LIMIT;
+        if ((has_room || sample->is_left_out) && !sample->is_waiting && !sample->is_repeat)
+            total->cpu_ns += sample->weight;
+        if (has_room && !sample->is_left_out) {
+            total->count += sample_count(sample);
+            worker->backlog++;
+            g_ptr_array_add(kept, sample);
+        } else {
+            sample_free(sample);
+        }
+    }
+    if (kept->len)
+        sample_worker_submit(worker, (SampleJob){JOB_ADD, profile, .samples = g_steal_pointer(&kept)});
 }
 
 static void name_callers(Report *report, GHashTable *by_id)

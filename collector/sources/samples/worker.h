@@ -14,6 +14,7 @@ typedef struct {
     GHashTable *modules;      /* for profile_new() */
     GHashTable *routines;     /* for look_new() */
     _Atomic uint64_t walk_ns; /* the CPU time that a sample has lately taken here */
+    _Atomic unsigned backlog; /* of samples */
     unsigned processes;       /* that share it */
 } SampleWorker;
 
@@ -29,7 +30,7 @@ typedef struct {
 typedef struct {
     enum { JOB_ADD, JOB_RESET, JOB_DESCRIBE, JOB_CLOSE } kind;
     Profile *profile;
-    Sample *sample;
+    GPtrArray *samples;
     SampleSection *section;
 } SampleJob;
 
@@ -37,8 +38,15 @@ typedef struct {
 void *sample_worker_new(Planner *planner);
 void sample_worker_free(void *shared);
 
-/* Takes the job's sample. False if that was dropped because the thread is too far behind. */
-bool sample_worker_submit(SampleWorker *worker, SampleJob job);
+void sample_worker_submit(SampleWorker *worker, SampleJob job);
+
+typedef struct {
+    uint64_t count, cpu_ns;
+} Sampled;
+
+/* Takes the samples, and adds them to `total`; but for those that are dropped, as the thread is too far
+ * behind. They go as one job, since each waking of that thread may take the core from the caller. */
+void sample_worker_add(SampleWorker *worker, Profile *profile, const GPtrArray *samples, Sampled *total);
 
 /* A Feature's finish(): waits for the SampleSection, moves it into the report and frees it. */
 void sample_section_finish(void *pending, Snapshot *snapshot);
