@@ -5,6 +5,7 @@ void frames_init(Frames *frames, const Store *store)
     *frames = (Frames){.threads = g_hash_table_new(NULL, NULL),
                        .parked = g_hash_table_new(NULL, NULL),
                        .observers = g_array_new(FALSE, FALSE, sizeof(Observer)),
+                       .explained_until = UINT64_MAX,
                        .shortest_observed = BRIEF_STRETCH_NS};
     tree_init(&frames->tree, store);
 }

@@ -89,9 +89,10 @@ typedef struct {
     void (*stayed)(void *data, const Thread *thread, uint64_t until);
     /* A frame's own await, from frame->parked_at, is over at thread->now. */
     void (*awaited)(void *data, const Thread *thread, const Frame *frame);
-    /* The causes of a stretch of time, up to a third of a second after it. */
+    /* The causes of a stretch of time, some time after it; see Frames.explained_until. */
     void (*stretch)(void *data, const ExplainedStretch *stretch);
-    /* When a GPU is reckoned to have run a thread's launch, as late as that; see Frames.wants_gpu_work. */
+    /* When a GPU is reckoned to have run a thread's launch, up to a third of a second after it; see
+     * Frames.wants_gpu_work. */
     void (*gpu_work)(void *data, int tid, uint64_t start, uint64_t end);
     /* A request that arrived at this process has ended, or is open at the end of a timeline. */
     void (*journey)(void *data, const Journey *journey);
@@ -107,8 +108,9 @@ typedef struct {
     Frame *spare;
     uint64_t now; /* of the latest event on any thread */
     uint64_t open_count, threads_recorded;
-    uint64_t first_call_at; /* since the reset; or 0 */
-    uint64_t forgotten;     /* parked calls that were given up to make room */
+    uint64_t first_call_at;   /* since the reset; or 0 */
+    uint64_t explained_until; /* observers have been told of the stretches before this, if they ever will */
+    uint64_t forgotten;       /* parked calls that were given up to make room */
     GArray *observers;
     uint64_t shortest_observed;
     bool wants_gpu_work; /* telling it has a cost, so an observer asks for it */

@@ -31,6 +31,7 @@ SLOW = [
     "work outside the stages",
     "three rivals for a core",
     "one slow query",
+    "a late, short wait for a core",
     "a plain thread holds the GIL",
     "a stage holds the GIL",
     "one collection",

@@ -8,6 +8,7 @@ enum {
     SHORTEST_INTERVAL_NS = MS,
     BUSY_INTERVAL_NS = 20 * MS, /* once there is experience enough */
     LONGEST_INTERVAL_NS = 100 * MS,
+    LONGEST_PUT_OFF_NS = 400 * MS,
     IDLE_INTERVAL_NS = 500 * MS,
     NS_PER_EXPERIENCE = 30 * US,
     EXPERIENCE_AT_NEW_STAGE = 60,
@@ -52,7 +53,7 @@ static void watch_init(Watch *watch, Model *model, Process *process)
         .cpu_ns = proc_cpu_ns(process->pid),
         .unstaged = g_array_new(FALSE, FALSE, sizeof(Unstaged)),
     };
-    watch->active_at = watch->polled_at;
+    watch_frames(watch)->explained_until = watch->active_at = watch->polled_at;
     quota_poll(watch, watch->polled_at);
 }
 
@@ -100,18 +101,45 @@ static void reset(Attachment *self)
     watch_init(watch, self->shared, self->process);
 }
 
+static bool is_experienced(const Watch *watch)
+{
+    return SHORTEST_INTERVAL_NS + (uint64_t)watch->experience * NS_PER_EXPERIENCE >= BUSY_INTERVAL_NS;
+}
+
+static uint64_t affordable_interval(const Watch *watch)
+{
+    return budget_interval_ns(watch->poll_cost_ns, watch->busy_cores, watch->model->watches->len);
+}
+
 /* Short while the stages are new, so that a short run has samples; long while nothing happens. */
 static uint64_t interval(const Watch *watch, uint64_t now)
 {
     if (!watch_frames(watch)->first_call_at)
         return MIN(BUSY_INTERVAL_NS + (now - MIN(watch->active_at, now)) / 8, IDLE_INTERVAL_NS);
-    uint64_t ns =
-        MIN(SHORTEST_INTERVAL_NS + (uint64_t)watch->experience * NS_PER_EXPERIENCE, BUSY_INTERVAL_NS);
-    if (ns == BUSY_INTERVAL_NS)
-        ns = MAX(ns, budget_interval_ns(watch->poll_cost_ns, watch->busy_cores, watch->model->watches->len));
+    uint64_t ns = SHORTEST_INTERVAL_NS + (uint64_t)watch->experience * NS_PER_EXPERIENCE;
+    if (is_experienced(watch))
+        ns = MAX(BUSY_INTERVAL_NS, affordable_interval(watch));
     else if (watch->poll_cost_ns > DEAR_POLL_NS)
         ns = MAX(ns, (uint64_t)(watch->poll_cost_ns * TIME_PER_EARLY_COST));
     return CLAMP((now - MIN(watch->active_at, now)) / 8, MIN(ns, LONGEST_INTERVAL_NS), IDLE_INTERVAL_NS);
+}
+
+/* Where stretches are short and usual, one reading does for many. */
+static bool can_put_off(Watch *watch, uint64_t now, uint64_t since)
+{
+    return is_experienced(watch) &&
+           since + LONGEST_INTERVAL_NS / 2 < MIN(affordable_interval(watch), LONGEST_PUT_OFF_NS) &&
+           !tracks_need_poll(watch, now);
+}
+
+/* A wait is explained by other threads' pieces, which must have been read by then. */
+static void settle_if_due(Model *model, uint64_t now)
+{
+    uint64_t until = now - SETTLES_AFTER_NS;
+    FOR_EACH_POINTER (const Watch, watch, model->watches)
+        until = watch->is_putting_off ? MIN(until, watch->polled_at) : until;
+    if (until > model->settled_until + SETTLES_EVERY_NS)
+        settle(model, until);
 }
 
 static uint64_t tick(Attachment *self, const Clock *clock)
@@ -130,6 +158,8 @@ static uint64_t tick(Attachment *self, const Clock *clock)
     uint64_t due = (uint64_t)((double)interval(watch, now) * watch->jitter);
     if (since < due * 3 / 4)
         return MAX(due - since, due * 3 / 4);
+    if ((watch->is_putting_off = can_put_off(watch, now, since)))
+        return due;
 
     bool is_active = watch->active_at == now;
     uint64_t before = is_active ? thread_cpu_ns() : 0;
@@ -139,10 +169,9 @@ static uint64_t tick(Attachment *self, const Clock *clock)
         watch->poll_cost_ns += ((double)(thread_cpu_ns() - before) - watch->poll_cost_ns) / 16;
     /* Polls that are dear come seldom, and each counts for more. */
     if (watch_frames(watch)->first_call_at && now < watch->active_at + 8ULL * BUSY_INTERVAL_NS &&
-        watch->experience < BUSY_INTERVAL_NS / NS_PER_EXPERIENCE)
+        !is_experienced(watch))
         watch->experience += 1 + (unsigned)(watch->poll_cost_ns / DEAR_POLL_NS) * 4;
-    if (now > watch->model->settled_until + SETTLES_AFTER_NS + SETTLES_EVERY_NS)
-        settle(watch->model, now - SETTLES_AFTER_NS);
+    settle_if_due(watch->model, now);
     watch->jitter = g_random_double_range(0.6, 1.4); /* so as not to fall into step with the program */
     return (uint64_t)((double)interval(watch, now) * watch->jitter);
 }

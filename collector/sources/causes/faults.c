@@ -42,19 +42,35 @@ static double appetite(const Piece *piece)
     return running_ns(piece) * fmax(its->rate - sqrt(1 - its->certainty), fmax(its->rate / 10, LEAST_RATE));
 }
 
-/* What a piece has no room for is dropped: those faults were cheaper than they were taken to be. */
+static double stalled_ns(const Piece *piece)
+{
+    return fmax(running_ns(piece) - (piece_ns(piece) - piece_stall_ns(piece)), 0);
+}
+
+static void move_to_faults(Piece *piece, double ns)
+{
+    float moved = fminf((float)ns, piece->parts.ns[PART_CPU]);
+    piece->parts.ns[PART_FAULTS] += moved;
+    piece->parts.ns[PART_CPU] -= moved;
+}
+
+/* What the rates do not lead to expect goes first to the stretches that have stalled. What a piece has no
+ * room for is dropped: those faults were cheaper than they were taken to be. */
 void faults_share_out(Track *track, Piece *pieces, unsigned count, double counted, double timed)
 {
     track->fault_windows = timed > 0 ? WINDOWS_AFTER_FAULTS : track->fault_windows - 1;
-    learn(pieces, count, counted);
-    double ns = 0, all = 0;
+    double ns = 0, expected = 0, stalls = 0, all = 0;
     for (const Piece *piece = pieces; timed > 0 && piece < pieces + count; piece++) {
         ns += timed * running_ns(piece);
+        expected += fmax(piece->place->faults.rate, 0) * running_ns(piece);
+        stalls += stalled_ns(piece);
+    }
+    learn(pieces, count, counted);
+    double surplus = CLAMP(ns - expected, 0, stalls);
+    for (Piece *piece = pieces; ns > 0 && piece < pieces + count; piece++) {
+        move_to_faults(piece, surplus * share_of(stalled_ns(piece), stalls));
         all += appetite(piece);
     }
-    for (Piece *piece = pieces; ns > 0 && piece < pieces + count; piece++) {
-        float *parts = piece->parts.ns;
-        parts[PART_FAULTS] = fminf((float)(ns * share_of(appetite(piece), all)), parts[PART_CPU]);
-        parts[PART_CPU] -= parts[PART_FAULTS];
-    }
+    for (Piece *piece = pieces; ns > 0 && piece < pieces + count; piece++)
+        move_to_faults(piece, (ns - surplus) * share_of(appetite(piece), all));
 }

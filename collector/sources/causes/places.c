@@ -4,6 +4,7 @@
 #include "sources/causes/state.h"
 
 enum { POINTS_PER_STAGE = 64, CLAIM_LIMIT = 256, MOST_MADE_UP = 20 /* times what was measured */ };
+enum { ENOUGH_TO_KNOW = 20 }; /* stretches, or samples */
 
 static guint hash_place(const void *data)
 {
@@ -136,6 +137,25 @@ static double sum(const double *values, Part first, Part last)
     for (Part part = first; part <= last; part++)
         total += values[part];
     return total;
+}
+
+/* Brief stretches are not told, so the stage's calls count too. */
+double piece_stall_ns(const Piece *piece)
+{
+    const Place *place = piece->place;
+    double count = MAX(place->tally.ended, (double)place->node->figures.calls);
+    double late_ns = (double)(piece->end - piece->began) * count - 2 * place->tally.ended_ns;
+    return late_ns > 0 && count >= ENOUGH_TO_KNOW && !piece->is_collecting
+               ? fmin(late_ns / count, piece_ns(piece))
+               : 0;
+}
+
+bool place_always_sleeps(const Place *place)
+{
+    double all = sum(place->seen, PART_CPU, PART_UNSEEN), most = 0;
+    for (Part part = PART_TIMER; part < PART_UNSEEN; part++)
+        most = place_is_outside(place) ? most + place->seen[part] : fmax(most, place->seen[part]);
+    return all >= ENOUGH_TO_KNOW && most > 0.95 * all;
 }
 
 static void spread(Parts *parts, Part from, const double *like, Part first, Part last)

@@ -76,6 +76,7 @@ static void book(Watch *watch, const Piece *piece, const Parts *complete)
 {
     for (Part part = 0; part < PARTS; part++)
         piece->place->booked[part] += piece->parts.ns[part];
+    piece->place->tally.ended += piece->is_last;
     piece->place->tally.ended_ns += piece->is_last ? (double)(piece->end - piece->began) : 0;
     if (piece->call)
         slow_calls_add(watch, piece);
@@ -200,6 +201,8 @@ void settle(Model *model, uint64_t until)
         if (watch->is_waiting_to_settle)
             settle_watch(watch, &round);
     FOR_EACH_POINTER (Watch, watch, model->watches) {
+        Frames *frames = watch_frames(watch);
+        frames->explained_until = MAX(frames->explained_until, MIN(until, watch->polled_at));
         if (!watch->is_waiting_to_settle)
             continue;
         watch->is_waiting_to_settle = watch->awaits->len > watch->awaits_settled;

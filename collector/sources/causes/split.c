@@ -1,5 +1,6 @@
 /* The kernel counts by thread, not by stretch. Where one window has several stretches, each gets its share of
- * the sleep, and then of the wait for a core, by the odds that samples of its place give. */
+ * the sleep, and then of the wait for a core, by the odds that samples of its place give. Those
+ * describe a usual window: what this one has more of goes first to the stretches that have stalled. */
 #include <math.h>
 #include <time.h>
 
@@ -10,12 +11,16 @@ enum {
     LONGEST_FAULT_NS = 4 * US, /* on average, where they count as the system time's cause */
     SYSTEM_TIME_STEP_NS = 10 * MS,
     MOST_OWED_NS = 20 * MS,
+    WINDOWS_REMEMBERED = 16,
     ROUNDS = 12,
     SURE_ODDS = 10,
 };
 
+#define RARELY_QUEUED 0.02 /* so few waits for a core are all stalls */
+
 typedef struct {
     double room, odds, given;
+    double stalled; /* what it got of the surplus, which is part of `given` */
 } Taker;
 
 static double tick_ns(void)
@@ -45,7 +50,7 @@ static void share_out(Taker *takers, unsigned count, double ns)
         room += takers[i].room;
         takers[i].given = 0;
     }
-    if (!(ns > 0 && room > 0))
+    if (!(ns >= 1 && room > 0))
         return;
     for (int round = 0; round < ROUNDS && fabs(sum - ns) > room / 1000; round++) {
         sum = give(takers, count, factor, &slope);
@@ -55,6 +60,23 @@ static void share_out(Taker *takers, unsigned count, double ns)
         taker->given = sum >= ns
                            ? taker->given * ns / sum
                            : taker->given + (taker->room - taker->given) * share_of(ns - sum, room - sum);
+}
+
+/* As share_out(), where `surplus` of it is more than usual. */
+static void share_out_wait(Taker *takers, const Piece *pieces, unsigned count, double ns, double surplus)
+{
+    double stalls = 0;
+    for (unsigned i = 0; surplus > 0 && i < count; i++) {
+        double stall = piece_stall_ns(&pieces[i]);
+        if (stall > 0)
+            stalls += takers[i].stalled = CLAMP(stall - parts_asleep(&pieces[i].parts), 0, takers[i].room);
+    }
+    double share = share_of(fmin(surplus, ns), stalls);
+    for (unsigned i = 0; i < count; i++)
+        takers[i].room -= takers[i].stalled *= share;
+    share_out(takers, count, ns - share * stalls);
+    for (unsigned i = 0; i < count; i++)
+        takers[i].given += takers[i].stalled;
 }
 
 static double odds_of_sleep(const Piece *piece)
@@ -146,7 +168,7 @@ static double split_counted(Track *track, const Window *window, Piece *pieces, u
     double ns = (double)(window->end - window->start), slope, expected = ns - give(takers, count, 1, &slope);
     double awake = awake_ns(track, window, least, expected, (double)(window->end - pieces[count - 1].began));
     double cpu = cpu_ns(track, window, brief, awake), faults = share_of_faults(track, window, cpu);
-    share_out(takers, count, ns - awake);
+    share_out_wait(takers, pieces, count, ns - awake, expected - awake);
     for (unsigned i = 0; i < count; i++) {
         Piece *piece = &pieces[i];
         double asleep = takers[i].given, slept = share_of(asleep, piece_ns(piece));
@@ -154,9 +176,11 @@ static double split_counted(Track *track, const Window *window, Piece *pieces, u
         /* A thread that wakes must wait for a core before it can end its stretch. */
         takers[i] = (Taker){fmax(piece_ns(piece) - asleep, 0), .odds = 1 + 30 * slept};
     }
-    share_out(takers, count, awake - cpu);
+    double usual = track->usually_queued > RARELY_QUEUED ? track->usually_queued * awake : 0;
+    share_out_wait(takers, pieces, count, awake - cpu, awake - cpu - usual);
+    track->usually_queued += (share_of(awake - cpu, awake) - track->usually_queued) / WINDOWS_REMEMBERED;
     for (unsigned i = 0; i < count; i++) {
-        double running = fmax(takers[i].room - takers[i].given, 0);
+        double running = fmax(takers[i].room + takers[i].stalled - takers[i].given, 0);
         float *parts = pieces[i].parts.ns;
         parts[PART_CORE] = (float)takers[i].given;
         parts[pieces[i].is_collecting ? PART_GC : PART_CPU] = (float)running;

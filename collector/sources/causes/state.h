@@ -70,7 +70,7 @@ typedef struct {
 
 /* Sums alone, so that two can be added. */
 typedef struct {
-    double ended_ns;   /* in stretches that have ended */
+    double ended, ended_ns; /* stretches that have ended */
     double opening_ns; /* before its call had done anything, on a thread that waits for work nowhere else */
     double minor_ns;   /* on a timer, as far as its thread does less than others */
     Follows any, major, spin; /* asleep; asleep, after the end of a call or of a thread's work; awake */
@@ -159,6 +159,7 @@ typedef struct {
     uint64_t sleeps;
     double ahead_ns;                          /* given out as awake, and yet to be counted by the kernel */
     double cpu_owed, queue_owed, system_owed; /* counted, and yet to be given out */
+    double usually_queued;                    /* of its time awake */
     unsigned fault_windows;                   /* how many more have something to teach */
 
     double work_ns, idle_outside_ns;
@@ -214,6 +215,7 @@ struct Watch {
     unsigned experience, stages_seen, cores;
     double poll_cost_ns, busy_cores, jitter;
     bool is_waiting_to_settle, has_counters, has_states, hides_calls, hides_waits, hides_faults;
+    bool has_stalled, is_putting_off; /* since the last poll: a stall has ended; the next was due */
     GilAddresses gil;
 
     CpuQuota quota;
@@ -251,6 +253,8 @@ static inline bool place_is_outside(const Place *place)
 /* track.c */
 void tracks_note_stretch(void *watch, const Thread *thread, uint64_t until);
 void tracks_note_await(void *watch, const Thread *thread, const Frame *frame);
+/* Whether a poll now would tell more than a later one, as some stretch is long or has stalled. */
+bool tracks_need_poll(Watch *watch, uint64_t now);
 /* Just after a drain. `all`: also the threads that have not moved. */
 void tracks_poll(Watch *watch, uint64_t now, bool all);
 void track_free(Track *track);
@@ -287,6 +291,10 @@ void awaits_find_loop_blockers(const Track *track, Piece *await);
 GHashTable *places_new(void);
 Place *place_of(Watch *watch, Node *node, uint32_t after, PlaceKind kind);
 void places_follow_heirs(void *watch);
+/* How much of a piece is later than its place's stretches usually end, by a good margin. */
+double piece_stall_ns(const Piece *piece);
+/* Whether samples hardly ever find it awake; or, in a stage, in any but one kind of sleep. */
+bool place_always_sleeps(const Place *place);
 /* With what was not seen or read made up from the place's other stretches, where there are enough. */
 Parts place_complete(const Place *place, const Parts *measured);
 Parts place_booked(const Place *place);

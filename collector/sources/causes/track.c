@@ -3,7 +3,7 @@
 #include "sources/causes/state.h"
 
 enum { LONGEST_UNREAD_NS = 2000 * MS, OPENING_NS = MS, UNSTAGED_KEPT = 512, PAGE_BYTES = 4096 };
-enum { SHORTEST_TURN_NS = MS };
+enum { SHORTEST_TURN_NS = MS, LONG_STRETCH_NS = 5 * MS };
 
 void track_free(Track *track)
 {
@@ -27,16 +27,27 @@ static Track *track_of(Watch *watch, int tid, uint64_t since)
     return track;
 }
 
-static Piece *add_piece(Track *track, const Thread *thread, uint64_t end, bool is_last)
+static const Frame *own_top(const Thread *thread)
 {
-    Watch *watch = track->watch;
-    const Frame *top = thread_is_in_region(thread) ? NULL : thread->top;
+    return thread_is_in_region(thread) ? NULL : thread->top;
+}
+
+static Place *present_place(Watch *watch, const Thread *thread)
+{
+    const Frame *top = own_top(thread);
     bool is_worker = top ? top->is_worker : thread->region != NULL;
     bool is_compiling = thread->chores & CHORE_COMPILE || (top && top->is_compiling);
     PlaceKind kind = (is_worker ? PLACE_WORKER : 0) | (is_compiling ? PLACE_COMPILING : 0);
+    return place_of(watch, frames_current_node(watch_frames(watch), thread), thread->after, kind);
+}
+
+static Piece *add_piece(Track *track, const Thread *thread, uint64_t end, bool is_last)
+{
+    Watch *watch = track->watch;
+    const Frame *top = own_top(thread);
     const Piece *before = track->pieces->len ? piece_at(track, track->pieces->len - 1) : NULL;
     Piece piece = {
-        place_of(watch, frames_current_node(watch_frames(watch), thread), thread->after, kind),
+        present_place(watch, thread),
         thread->now,
         MAX(thread->now, track->cut_at),
         MAX(end, track->cut_at),
@@ -55,11 +66,13 @@ static Piece *add_piece(Track *track, const Thread *thread, uint64_t end, bool i
     return piece_at(track, track->pieces->len - 1);
 }
 
-void tracks_note_stretch(void *watch, const Thread *thread, uint64_t until)
+void tracks_note_stretch(void *data, const Thread *thread, uint64_t until)
 {
+    Watch *watch = data;
     Track *track = track_of(watch, thread->tid, thread->now ?: until);
-    if (thread->now)
-        add_piece(track, thread, until, true);
+    const Piece *piece = thread->now ? add_piece(track, thread, until, true) : NULL;
+    watch->has_stalled |= piece && piece_ns(piece) >= LONG_STRETCH_NS && thread->top &&
+                          piece_stall_ns(piece) >= LONG_STRETCH_NS;
 }
 
 void tracks_note_await(void *data, const Thread *thread, const Frame *frame)
@@ -258,6 +271,20 @@ static void count_process(Watch *watch, const Staged *staged, uint64_t cpu_ns, u
     watch->trailing_unstaged_ns += judged * late;
 }
 
+bool tracks_need_poll(Watch *watch, uint64_t now)
+{
+    FOR_EACH_VALUE (const Thread, thread, watch_frames(watch)->threads) {
+        if (!thread->now || now < thread->now + LONG_STRETCH_NS)
+            continue;
+        const Track *track = track_of(watch, thread->tid, thread->now);
+        bool sleeps_on = thread->now <= track->read_at && part_is_sleep(track->seen) &&
+                         (!thread->top || now < track->read_due);
+        if (!sleeps_on && !place_always_sleeps(present_place(watch, thread)))
+            return true;
+    }
+    return watch->has_stalled;
+}
+
 void tracks_poll(Watch *watch, uint64_t now, bool all)
 {
     const Frames *frames = watch_frames(watch);
@@ -290,4 +317,5 @@ void tracks_poll(Watch *watch, uint64_t now, bool all)
         quota_poll(watch, now);
     count_process(watch, &staged, cpu_ns, now);
     watch->polled_at = now;
+    watch->has_stalled = watch->is_putting_off = false;
 }

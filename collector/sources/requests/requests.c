@@ -6,7 +6,7 @@
 
 enum {
     PLACE_LIMIT = 10000,
-    EXPLAINED_NS = 500000000, /* by then, a stretch's causes and the GPU's work have been told */
+    EXPLAINED_NS = 500000000, /* by then, the GPU's work has been told */
     SWEEP_NS = 1000000000,
     LOOK_BACK_SWEEPS = 10, /* a task may turn out to have waited so long for its loop */
     SUSPENDING_NS = 1000000,
@@ -156,7 +156,7 @@ static void take_stretch(void *data, const ExplainedStretch *stretch)
 
 DEFINE_ORDER(by_time, Sighting, COMPARE(a->time, b->time))
 
-/* Every process has been drained until then. Claims that end by `explained` have all their causes. */
+/* Every process has been drained until then. Claims that end by `explained` wait only for their causes. */
 static void advance(Tracker *tracker, uint64_t until, uint64_t explained)
 {
     GArray *pending = tracker->pending;
@@ -174,8 +174,9 @@ static void advance(Tracker *tracker, uint64_t until, uint64_t explained)
     FOR_EACH_POINTER (const Member, member, tracker->members) {
         if (!member->book)
             continue;
+        uint64_t told = member->process ? member->process->replay.frames.explained_until : UINT64_MAX;
         FOR_EACH_VALUE (Lane, lane, member->lanes)
-            claims_settle(lane, explained);
+            claims_settle(lane, MIN(explained, told));
     }
 }
 
@@ -199,7 +200,8 @@ static gboolean is_spent(G_GNUC_UNUSED void *tid, void *data, void *until)
     const Process *process = lane->member->process;
     uint64_t now = *(uint64_t *)until;
     claims_forget(lane, now - MIN(now, (uint64_t)LOOK_BACK_SWEEPS * SWEEP_NS));
-    return lane->latest + EXPLAINED_NS < now && !(process && lane->running.length) &&
+    return lane->latest + EXPLAINED_NS < now && !(process && lane->claims.length) &&
+           !(process && lane->running.length) &&
            !(process && g_hash_table_contains(process->replay.frames.threads, GINT_TO_POINTER(lane->tid)));
 }
 

@@ -95,6 +95,24 @@ KEEP void s_touch_little(void)
     BARRIER();
 }
 
+static void start_rivals(void);
+static void end_rivals(void);
+
+/* Brief and usual, but for one call. */
+KEEP void s_hiccup(int kind)
+{
+    work(1);
+    if (kind == 1)
+        doze(45);
+    else if (kind == 2)
+        (start_rivals(), work(12), end_rivals());
+    else if (kind == 3)
+        touch(80 << 20);
+    else if (kind == 4)
+        work(45);
+    BARRIER();
+}
+
 KEEP void s_main_loop(void)
 {
     for (int i = 0; i < 50; i++) {
@@ -300,6 +318,9 @@ static void run_alone(int argc, char **argv)
         TIMES(20)(first > 0 ? doze(first) : work(second), s_model(0.5));
     if (SCENARIO("slow_query"))
         TIMES(30) s_serve(i == 17 ? 300 : 1);
+    /* By then, readings are far apart. */
+    if (SCENARIO("late_hiccup"))
+        TIMES(5000)(s_hiccup(i == 4700 ? (int)first : 0), s_log(1));
     if (SCENARIO("starved")) {
         start_rivals();
         TIMES(15) s_model(10);
