@@ -103,7 +103,8 @@ static PyObject *peek_once(PyObject *object, PyObject *name)
         return py_new_reference(item);
     if (py_is(object, IS_TYPE))
         return py_new_reference(py.type_lookup(object, name));
-    return is_plain(py.type_lookup(py_type(object), name)) ? py.plain_attribute(object, name) : NULL;
+    return is_plain(py.type_lookup(py_type(object), name)) ? py.plain_attribute(object, name, NULL, true)
+                                                           : NULL;
 }
 
 FAST_FUNCTION(peek)

@@ -81,7 +81,8 @@ typedef struct {
     X(long, long_get, (PyObject *), "PyLong_AsLong", NULL, 0)                                                \
     X(PyObject *, attribute_of, (PyObject *, PyObject *), "PyObject_GetAttr", NULL, 0)                       \
     X(int, attribute_set, (PyObject *, PyObject *, PyObject *), "PyObject_SetAttr", NULL, 0)                 \
-    X(PyObject *, plain_attribute, (PyObject *, PyObject *), "PyObject_GenericGetAttr", NULL, 0)             \
+    X(PyObject *, plain_attribute, (PyObject *, PyObject *, PyObject *, int is_optional),                    \
+      "_PyObject_GenericGetAttrWithDict", NULL, 0)                                                           \
     X(PyObject *, type_lookup, (PyObject *, PyObject *), "_PyType_Lookup", NULL, 0)                          \
     X(PyObject *, type_new, (void *), "PyType_FromSpec", NULL, 0)                                            \
     X(int, type_ready, (void *), "PyType_Ready", NULL, 0)                                                    \

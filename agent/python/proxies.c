@@ -184,7 +184,7 @@ static PyObject *get_attribute(Proxy *proxy, PyObject *name)
     py.error_clear();
     for (size_t i = 0; text && i < sizeof own / sizeof *own; i++)
         if (strcmp(own[i], text) == 0 && py.type_lookup(py_type((PyObject *)proxy), name))
-            return py.plain_attribute((PyObject *)proxy, name);
+            return py.plain_attribute((PyObject *)proxy, name, NULL, false);
     return py.attribute_of(proxy->target, name);
 }
 

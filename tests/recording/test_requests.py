@@ -282,7 +282,7 @@ def test_a_periodic_report_has_fewer_of_the_latest_and_the_last_has_them_all(tmp
             script.end(f"r{number}", 200)
         program.stdin.write("\n".join([*script.lines, ""]).encode())
         program.stdin.flush()
-        assert 100 <= wait_until(latest) <= 200
+        assert 20 <= wait_until(latest) <= 60
     assert latest() >= 1000
 
 

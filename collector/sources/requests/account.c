@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { ENTRY_LIMIT = 128, GROWTH = 4 };
+enum { ENTRY_LIMIT = 128, GROWTH = 8 };
 
 void account_add(Account *account, Entry entry)
 {

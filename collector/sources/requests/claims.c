@@ -1,6 +1,6 @@
 #include "sources/requests/model.h"
 
-enum { STRETCH_LIMIT = 8192, MOMENTS = 32 };
+enum { STRETCH_LIMIT = 8192, CLAIM_LIMIT = 16384, MOMENTS = 32 };
 
 /* One cause's part of a stretch. They are in the order of time. */
 typedef struct {
@@ -19,25 +19,32 @@ struct Claim {
     uint64_t start, end;
     const Place *place;
     Cause cause;
-    GArray *shares;
+    Portion latest; /* most have no other */
+    GArray *others; /* or NULL */
     StepClass *class;
     SlowStep *slow;
+    GList in_lane;
 };
 
 Claim *claim_new(Lane *lane, uint64_t start, uint64_t end, const Place *place, Cause cause)
 {
-    Claim *claim = NEW(Claim, start, end, place, cause, .shares = g_array_new(FALSE, FALSE, sizeof(Portion)));
+    Claim *claim = NEW(Claim, start, end, place, .cause = cause);
+    claim->in_lane.data = claim;
     /* So many are waiting only if they are brief, and so have no stretches to wait for. */
-    if (lane->claims.length >= STRETCH_LIMIT)
+    if (lane->claims.length >= CLAIM_LIMIT)
         claims_settle(lane, ((Claim *)lane->claims.head->data)->end);
-    g_queue_push_tail(&lane->claims, claim);
+    g_queue_push_tail_link(&lane->claims, &claim->in_lane);
     return claim;
 }
 
 void claim_share(Claim *claim, Inquiry *inquiry, double ms)
 {
     inquiry_owe(inquiry);
-    g_array_append_vals(claim->shares, &(Portion){inquiry, ms}, 1);
+    if (claim->latest.inquiry) {
+        claim->others = claim->others ?: g_array_new(FALSE, FALSE, sizeof(Portion));
+        g_array_append_val(claim->others, claim->latest);
+    }
+    claim->latest = (Portion){inquiry, ms};
 }
 
 void claim_explain(Claim *claim, StepClass *class, SlowStep *slow)
@@ -104,17 +111,23 @@ Account claims_account(const Lane *lane, uint64_t start, uint64_t end, const Pla
     return account;
 }
 
+static void pay(const Portion *share, const Account *account, const Account *gpu, double whole_ms)
+{
+    account_merge(&share->inquiry->account, account, share->ms / whole_ms);
+    account_merge(&share->inquiry->gpu, gpu, share->ms / whole_ms);
+    inquiry_pay(share->inquiry);
+}
+
 static void settle(const Lane *lane, Claim *claim)
 {
     g_auto(Account) account = claims_account(lane, claim->start, claim->end, claim->place, claim->cause);
     g_auto(Account) gpu =
         claim->cause == CAUSES ? device_use(lane, claim->start, claim->end, claim->place) : (Account){0};
     double ms = fmax(ms_between(claim->start, claim->end), account_total(&account));
-    FOR_EACH (const Portion, share, claim->shares) {
-        account_merge(&share->inquiry->account, &account, share->ms / ms);
-        account_merge(&share->inquiry->gpu, &gpu, share->ms / ms);
-        inquiry_pay(share->inquiry);
-    }
+    for (unsigned i = 0; claim->others && i < claim->others->len; i++)
+        pay(&g_array_index(claim->others, Portion, i), &account, &gpu, ms);
+    if (claim->latest.inquiry)
+        pay(&claim->latest, &account, &gpu, ms);
     if (claim->class) {
         account_merge(&claim->class->gpu, &gpu, 1);
         step_class_release(claim->class);
@@ -123,14 +136,14 @@ static void settle(const Lane *lane, Claim *claim)
         account_merge(&claim->slow->account, &account, 1);
         slow_step_release(claim->slow);
     }
-    g_array_unref(claim->shares);
+    g_clear_pointer(&claim->others, g_array_unref);
     g_free(claim);
 }
 
 void claims_settle(Lane *lane, uint64_t until)
 {
     while (lane->claims.head && ((Claim *)lane->claims.head->data)->end <= until)
-        settle(lane, g_queue_pop_head(&lane->claims));
+        settle(lane, g_queue_pop_head_link(&lane->claims)->data);
 }
 
 static uint64_t needed_since(const Lane *lane)

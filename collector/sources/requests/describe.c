@@ -114,15 +114,24 @@ static bool is_shown(const Inquiry *inquiry)
 
 DEFINE_POINTER_ORDER(by_arrival, Inquiry, COMPARE(a->start, b->start) ?: COMPARE(a->serial, b->serial))
 
-static void add_requests(cJSON *rows, Book *book, uint64_t origin, uint64_t now, unsigned latest)
+static void keep_highest(GHashTable *kept, const Podium *podium, unsigned most)
+{
+    for (unsigned i = 0; i < podium->count; i++) {
+        unsigned above = 0;
+        for (unsigned k = 0; k < podium->count; k++)
+            above += podium->scores[k] > podium->scores[i];
+        if (above < most)
+            g_hash_table_add(kept, podium->items[i]);
+    }
+}
+
+static void add_requests(cJSON *rows, Book *book, uint64_t origin, uint64_t now, unsigned most)
 {
     g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL); /* -> whether it is among the slowest */
-    for (const GList *item = book->recent.tail; item && latest--; item = item->prev)
+    for (const GList *item = book->recent.tail; item && g_hash_table_size(kept) < most; item = item->prev)
         g_hash_table_insert(kept, item->data, NULL);
-    for (const Podium *podium = &book->longest; podium;
-         podium = podium == &book->longest ? &book->most_delayed : NULL)
-        for (unsigned i = 0; i < podium->count; i++)
-            g_hash_table_add(kept, podium->items[i]);
+    keep_highest(kept, &book->longest, most);
+    keep_highest(kept, &book->most_delayed, most);
     unsigned limit = g_hash_table_size(kept) + OPEN_SHOWN;
     for (const GList *item = book->open.head; item && g_hash_table_size(kept) < limit; item = item->next)
         if (is_shown(item->data))
@@ -249,7 +258,7 @@ static void add_slow_steps(cJSON *rows, const Book *book, uint64_t origin)
     }
 }
 
-cJSON *book_describe(Book *book, uint64_t origin, uint64_t now, unsigned latest)
+cJSON *book_describe(Book *book, uint64_t origin, uint64_t now, unsigned most)
 {
     g_autoptr(cJSON) section = cJSON_CreateObject();
     add_ms(section, "first_ms", ms_between(origin, book->first_start ?: now));
@@ -258,8 +267,8 @@ cJSON *book_describe(Book *book, uint64_t origin, uint64_t now, unsigned latest)
     add_steps(cJSON_AddArrayToObject(section, "steps"), book);
     add_slow_steps(cJSON_AddArrayToObject(section, "slow_steps"), book, origin);
     cJSON *requests = cJSON_AddArrayToObject(section, "requests");
-    if (latest)
-        add_requests(requests, book, origin, now, latest);
+    if (most)
+        add_requests(requests, book, origin, now, most);
     else
         add_longest_of_late(requests, book, origin, now);
     return first_row(section, "routes") ? g_steal_pointer(&section) : NULL;

@@ -297,8 +297,9 @@ void journey_tell(const Inquiry *inquiry, const char *outcome, uint64_t end);
 /* ---- describe.c ---- */
 const char *inquiry_outcome(const Inquiry *inquiry);
 /* The section; or NULL if there is no request. `origin` is when the run began. It has the slowest and
- * the `latest`; or, if that is 0, only those that were the longest from some moment until now. */
-cJSON *book_describe(Book *book, uint64_t origin, uint64_t now, unsigned latest);
+ * the latest, up to `most` of each kind; or, if that is 0, only those that were the longest from some moment
+ * until now. */
+cJSON *book_describe(Book *book, uint64_t origin, uint64_t now, unsigned most);
 
 static inline double ms_between(uint64_t start, uint64_t end)
 {

@@ -10,7 +10,7 @@ enum {
     SWEEP_NS = 1000000000,
     LOOK_BACK_SWEEPS = 10, /* a task may turn out to have waited so long for its loop */
     SUSPENDING_NS = 1000000,
-    PERIODIC_LATEST = 100, /* all would take 0.8% of a core to write every five seconds */
+    PERIODIC_REQUESTS = 20, /* of each kind; all would take 0.8% of a core to write every five seconds */
 };
 
 static const Place *place_of(Member *member, const Node *node)
@@ -257,9 +257,9 @@ static void *take_snapshot(Attachment *self, Snapshot *snapshot)
         journey_tell(item->data, "open", MAX(snapshot->clock->ns, member->tracker->now));
     const Process *process = member->process;
     uint64_t origin = process->started - MIN((uint64_t)(process->start_ms * 1e6), process->started);
-    unsigned latest = snapshot->kind == SNAPSHOT_PERIODIC ? PERIODIC_LATEST : RECENT_LIMIT;
+    unsigned most = snapshot->kind == SNAPSHOT_PERIODIC ? PERIODIC_REQUESTS : RECENT_LIMIT;
     cJSON *section = book_describe(member->book, origin, snapshot->clock->ns,
-                                   snapshot->kind == SNAPSHOT_FIGURES ? 0 : latest);
+                                   snapshot->kind == SNAPSHOT_FIGURES ? 0 : most);
     if (section)
         report_set_section(snapshot->report, "requests", section);
     unsigned notes = snapshot->report->notes->len;
