@@ -1,9 +1,9 @@
 #include "plan/match.h"
 
-#include <emmintrin.h>
 #include <string.h>
 
 #include "plan/code.h"
+#include "plan/pieces.h"
 #include "plan/symbol_name.h"
 #include "plan/unhookable.h"
 
@@ -111,29 +111,10 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
     return gates;
 }
 
-/* strstr() takes longer to prepare than to search a symbol, and there are hundreds of thousands. This looks
- * for the piece's first two characters in 16 places at once. */
-static bool has_piece(const char *symbol, size_t length, const char *piece)
-{
-    enum { WIDTH = sizeof(__m128i) };
-    if (length <= WIDTH || !piece[0] || !piece[1])
-        return strstr(symbol, piece);
-    __m128i first = _mm_set1_epi8(piece[0]), second = _mm_set1_epi8(piece[1]);
-    for (size_t done = 0; done < length; done += WIDTH) {
-        const char *at = symbol + MIN(done, length - WIDTH);
-        __m128i both = _mm_and_si128(_mm_cmpeq_epi8(first, _mm_loadu_si128((const __m128i *)at)),
-                                     _mm_cmpeq_epi8(second, _mm_loadu_si128((const __m128i *)(at + 1))));
-        for (unsigned places = (unsigned)_mm_movemask_epi8(both); places; places &= places - 1)
-            if (g_str_has_prefix(at + __builtin_ctz(places), piece))
-                return true;
-    }
-    return false;
-}
-
 static bool has_all_pieces(const Pattern *pattern, const char *symbol, size_t length)
 {
     for (char **piece = pattern->pieces; *piece; piece++)
-        if (!has_piece(symbol, length, *piece))
+        if (!piece_find(symbol, length, *piece))
             return false;
     return true;
 }
@@ -220,11 +201,11 @@ static void try_symbol(Search *search, const Symbol *symbol)
     g_autofree char *name = NULL;
     size_t length = strlen(symbol->name);
     FOR_EACH (const Gate, gate, search->gates) {
-        if (!has_piece(symbol->name, length, gate->piece))
+        if (!piece_find(symbol->name, length, gate->piece))
             continue;
         FOR_EACH (const Member, member, gate->members) {
             const Pattern *pattern = member->pattern;
-            if (!has_piece(symbol->name, length, member->own_piece) ||
+            if (!piece_find(symbol->name, length, member->own_piece) ||
                 !has_all_pieces(pattern, symbol->name, length))
                 continue;
             if (symbol_is_piece(symbol->name)) {
@@ -354,6 +335,18 @@ static bool presets_are_satisfied(const Search *search)
     return true;
 }
 
+static void search_table(Search *search, unsigned table)
+{
+    g_autoptr(GPtrArray) pieces = g_ptr_array_new();
+    FOR_EACH (const Gate, gate, search->gates)
+        g_ptr_array_add(pieces, (void *)gate->piece);
+    g_auto(Sieve) sieve = sieve_make(&g_array_index(search->file->tables, SymbolTable, table), pieces);
+    SymbolCursor cursor = {table, 0};
+    for (Symbol symbol; module_file_next(search->file, &cursor, &symbol) && cursor.table == table;)
+        if (sieve_passes(&sieve, symbol.name))
+            try_symbol(search, &symbol);
+}
+
 GPtrArray *match_functions(const ModuleFile *file, const char *loaded_as, const Selection *selection,
                            GHashTable *excluded)
 {
@@ -362,14 +355,10 @@ GPtrArray *match_functions(const ModuleFile *file, const char *loaded_as, const 
     g_autoptr(GHashTable) excluded_addresses = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) split_functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Search search = {file, selection, gates, found, excluded_addresses, split_functions};
-    SymbolCursor cursor = {0};
-    bool is_past_exports = false;
-    for (Symbol symbol; gates->len && module_file_next(file, &cursor, &symbol);) {
-        if (cursor.table > 0 && !is_past_exports && presets_are_satisfied(&search))
+    for (unsigned table = 0; gates->len && table < file->tables->len; table++) {
+        if (table == 1 && presets_are_satisfied(&search))
             break;
-        is_past_exports = cursor.table > 0;
-        module_file_look_ahead(file, &cursor);
-        try_symbol(&search, &symbol);
+        search_table(&search, table);
     }
     GPtrArray *functions = collect(&search, excluded);
     look_around(file, functions);

@@ -75,12 +75,3 @@ typedef struct {
     size_t index;
 } SymbolCursor;
 bool module_file_next(const ModuleFile *file, SymbolCursor *cursor, Symbol *symbol);
-
-/* For a walk that reads every name. They lie in another order, so it would wait for each. */
-static inline void module_file_look_ahead(const ModuleFile *file, const SymbolCursor *cursor)
-{
-    const SymbolTable *table = &g_array_index(file->tables, SymbolTable, cursor->table);
-    size_t name = table->symbols[MIN(cursor->index + 16, table->count - 1)].st_name;
-    for (size_t ahead = 0; ahead <= 128 && name + ahead < table->strings_size; ahead += 64)
-        __builtin_prefetch(table->strings + name + ahead);
-}

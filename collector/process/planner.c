@@ -152,7 +152,8 @@ static uint32_t make_plan(Planner *planner, const Job *job, const char *path, GE
     remember(planner, file, loaded_as, plan, offset, excluded);
     if (content)
         g_hash_table_insert(planner->by_content, g_steal_pointer(&content), GUINT_TO_POINTER(offset));
-    if (!planner->has_buffer && (planner->has_buffer = offset || marks_stages(file)))
+    if (!planner->has_buffer &&
+        (planner->has_buffer = offset || store_has_buffer(planner->store) || marks_stages(file)))
         store_reserve_buffer(planner->store);
     return offset;
 }

@@ -58,6 +58,11 @@ void store_reserve_buffer(Store *store)
         continue;
 }
 
+bool store_has_buffer(const Store *store)
+{
+    return store->chunks_reserved >= store->buffer_chunks;
+}
+
 void store_expect_calls(Store *store)
 {
     store->expects_calls = true;

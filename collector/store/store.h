@@ -45,6 +45,7 @@ bool store_is_orphaned(const char *folder);
  * the second returns when it is all there, and comes before whatever lets a program make calls. */
 void store_expect_calls(Store *store);
 void store_reserve_buffer(Store *store);
+bool store_has_buffer(const Store *store);
 
 /* Has more reserved, if names or rings have been added since the last call. */
 void store_look_ahead(Store *store);
