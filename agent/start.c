@@ -18,6 +18,7 @@
 #include "session/environment.h"
 #include "session/request.h"
 #include "session/session.h"
+#include "session/spawn.h"
 
 enum { FLOOR_CALLS = 200 };
 
@@ -96,6 +97,7 @@ __attribute__((visibility("default"))) void __gmon_start__(void)
     }
     if (session.welcome)
         modules_update(false);
+    spawn_finish();
 }
 
 /* For a program whose own __gmon_start__, from -pg, hides the one above. */

@@ -36,9 +36,8 @@ target_link_options(mip PRIVATE -Wl,--export-dynamic-symbol=mip_is_the_program)
 target_link_libraries(mip PRIVATE collector)
 install(TARGETS mip)
 
-add_executable(mip-wait wait.c store/clock.c store/files.c)
-target_include_directories(mip-wait PRIVATE . ${PROJECT_SOURCE_DIR}/include ${LIBS_INCLUDE_DIRS})
-target_link_libraries(mip-wait PRIVATE dl)
+add_executable(mip-wait wait.c store/files.c)
+target_include_directories(mip-wait PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 install(TARGETS mip-wait DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/mip)
 
 # install_printed(FILE ARGUMENT...) installs what `mip ARGUMENT...` prints, as share/FILE.

@@ -11,7 +11,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CONTRACT_VERSION 0x6d6970000000000aULL
+#define CONTRACT_VERSION 0x6d6970000000000bULL
+#define BEST_PLACE "/dev/shm"
+#define STORE_PREFIX "mip-recording-"
 #define RECORDING_FILE "recording"
 #define PLANS_FILE "plans"
 #define PRESENCE_FILE "presence"  /* empty; each process of the tree has a shared lock on it */
@@ -125,6 +127,11 @@ typedef struct {
 /* ---- Chunks, numbered from 1. Each holds part of a ring, or one process's block. ---- */
 
 enum { CHUNK_SIZE = 8192, NO_CHUNK = 0 };
+enum {
+    MIB_IN_CHUNKS = (1 << 20) / CHUNK_SIZE,
+    STEP_IN_CHUNKS = MIB_IN_CHUNKS / 4, /* how many are reserved at a time */
+    RING_LIMIT = 16384,                 /* threads and processes that may hold a chunk beyond the buffer */
+};
 typedef enum { CHUNK_RING = 1, CHUNK_PROCESS } ChunkKind;
 
 typedef struct {
@@ -293,13 +300,19 @@ static inline uint64_t contract_hash(const void *bytes, uint64_t size)
 
 enum { PLANS_LIMIT = 128 << 20 };
 
+/* The TSC is the clock where the kernel lists it here. The text is read in after a space. */
+#define CLOCK_SOURCES_FILE "/sys/devices/system/clocksource/clocksource0/available_clocksource"
+#define TSC_SOURCE " tsc "
+typedef char ClockSources[256];
+
 typedef struct {
     uint64_t version;
     uint64_t pid_namespace;     /* its inode; a program in another one needs a collector of its own */
-    uint64_t vdso_clock_offset; /* of clock_gettime in the vDSO, or 0 */
+    uint64_t vdso_clock_offset; /* of clock_gettime in the vDSO, or 0; good once the collector is there */
     uint32_t chunk_limit;
-    uint32_t clock_is_tsc;  /* else CLOCK_MONOTONIC, in nanoseconds */
-    uint32_t early_welcome; /* offset of a Welcome for the default settings, if mip-wait made the recording */
+    uint32_t clock_is_tsc; /* else CLOCK_MONOTONIC, in nanoseconds */
+    uint32_t
+        early_welcome; /* offset of a Welcome for the default settings, if the library made the recording */
     /* For the reports, also those that are recovered on another host. */
     uint64_t started; /* clock */
     char run[40], host[72];

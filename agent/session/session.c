@@ -19,7 +19,7 @@
 #include "session/request.h"
 #include "session/spawn.h"
 
-/* The recording that mip-wait makes has room for the blocks and first rings of so many. */
+/* The recording that mip-wait watches has room for the blocks and first rings of so many. */
 enum { EARLY_LIMIT = 8 };
 
 Session session;
@@ -37,13 +37,14 @@ static struct {
  * included. So the collector knows whether the tree still lives; and one that is leaving takes the lock. */
 static void *_Atomic presence;
 
-static int (*vdso_clock_gettime)(clockid_t, struct timespec *);
+static uintptr_t vdso;
 
 uint64_t session_monotonic_ns(void)
 {
     struct timespec now = {0};
-    if (vdso_clock_gettime)
-        vdso_clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t offset = vdso && session.welcome && !session_is_early() ? session.preface->vdso_clock_offset : 0;
+    if (offset)
+        ((int (*)(clockid_t, struct timespec *))(vdso + offset))(CLOCK_MONOTONIC, &now);
     else
         sys(clock_gettime, CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
@@ -205,8 +206,7 @@ static bool attach(long folder, bool is_own, bool can_wait)
         return false;
     session.chunk_limit = preface->chunk_limit;
     session.clock_is_tsc = preface->clock_is_tsc;
-    if (preface->vdso_clock_offset && getauxval(AT_SYSINFO_EHDR))
-        vdso_clock_gettime = (void *)(getauxval(AT_SYSINFO_EHDR) + preface->vdso_clock_offset);
+    vdso = getauxval(AT_SYSINFO_EHDR);
     session.recording =
         map_file(folder, RECORDING_FILE, recording_size(session.chunk_limit), PROT_READ | PROT_WRITE);
     presence = map_file(folder, PRESENCE_FILE, PAGE, PROT_NONE);

@@ -1,6 +1,7 @@
 #include "session/spawn.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
@@ -10,11 +11,13 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/stderr.h"
 #include "base/sys.h"
+#include "session/early.h"
 #include "session/environment.h"
 
 enum { START_DEADLINE_MS = 3000, SYS_CLOSE_RANGE = 436 };
@@ -32,7 +35,7 @@ static bool find_program(const char *folder, const char *installed, const char *
 
 typedef struct {
     char collector[PATH_MAX], waiter[PATH_MAX];
-    const char *arguments[3];
+    bool waits;
 } Command;
 
 static bool make_command(Command *command, bool can_wait)
@@ -49,10 +52,8 @@ static bool make_command(Command *command, bool can_wait)
                        folder);
         return false;
     }
-    bool waits = can_wait && find_program(folder, MIP_LIBRARY_TO_LIBEXEC "/", "mip-wait", command->waiter);
-    command->arguments[0] = waits ? command->waiter : command->collector;
-    command->arguments[1] = waits ? command->collector : "collect";
-    command->arguments[2] = NULL;
+    command->waits =
+        can_wait && find_program(folder, MIP_LIBRARY_TO_LIBEXEC "/", "mip-wait", command->waiter);
     return true;
 }
 
@@ -66,9 +67,46 @@ static void close_from(unsigned first)
         sys(close, fd);
 }
 
+/* In these two, the child borrows the keeper's copy of the memory, never the program's own. Each returns its
+ * pid, or a negative number. */
+
+static long start_collector(const Command *command, char **environment)
+{
+    const char *arguments[] = {command->collector, "collect", NULL};
+    long child = sys(clone, CLONE_VM | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) {
+        sys(execve, arguments[0], arguments, environment);
+        sys(exit_group, 127);
+    }
+    return child;
+}
+
+/* The program goes on as soon as it has the folder. */
+static long start_waiter(const Command *command, char **environment)
+{
+    static EarlyFolder folder;
+    static volatile bool is_made;
+    const char *arguments[] = {command->waiter, command->collector, folder, NULL};
+    const char *without_waiting[] = {command->collector, "collect", "--take-over", folder, NULL};
+    long child = sys(clone, CLONE_VM | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) {
+        if ((is_made = early_make_recording(folder))) {
+            struct iovec line[] = {{folder, sizeof folder - 1}, {"\n", 1}};
+            sys(writev, STDOUT_FILENO, line, 2);
+            sys(execve, arguments[0], arguments, environment);
+            sys(execve, without_waiting[0], without_waiting, environment);
+            early_remove_recording(folder);
+        }
+        sys(exit_group, 127);
+    }
+    if (child > 0 && !is_made)
+        sys(wait4, child, NULL, 0, NULL);
+    return is_made ? child : -1;
+}
+
 /* The collector's parent. Usually it leaves at once, and init adopts the collector. But if the program
  * is the one who adopts orphans, it stays: with no exit signal and no exec, wait() does not show it. */
-static _Noreturn void run_keeper(const char *const *arguments, long pipe, bool stay)
+static _Noreturn void run_keeper(const Command *command, long pipe, bool stay)
 {
     sys(setsid, 0);
     sys(prctl, PR_SET_NAME, "mip-keeper");
@@ -78,12 +116,8 @@ static _Noreturn void run_keeper(const char *const *arguments, long pipe, bool s
     sys(close, STDIN_FILENO);
     close_from(3);
     char **environment = environment_without_preload();
-    /* The child borrows the keeper's copy of the memory, never the program's own. */
-    long collector = sys(clone, CLONE_VM | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
-    if (collector == 0) {
-        sys(execve, arguments[0], arguments, environment);
-        sys(exit_group, 127);
-    }
+    long collector = command->waits ? start_waiter(command, environment) : -1;
+    collector = collector < 0 ? start_collector(command, environment) : collector;
     static const char refusal[] =
         "mip: cannot start the collector; raise the limit on tasks (TasksMax, ulimit -u)\n";
     if (collector < 0)
@@ -111,6 +145,15 @@ static void read_line(long pipe, char *line, size_t size)
     line[strcspn(line, "\n")] = '\0';
 }
 
+static long leaving_keeper;
+
+void spawn_finish(void)
+{
+    while (leaving_keeper && sys(wait4, leaving_keeper, NULL, __WCLONE, NULL) == -EINTR)
+        continue;
+    leaving_keeper = 0;
+}
+
 bool spawn_collector(char *folder, size_t size, bool can_wait)
 {
     Command command;
@@ -125,10 +168,9 @@ bool spawn_collector(char *folder, size_t size, bool can_wait)
     long piped = sys(pipe2, pipe, O_CLOEXEC);
     long keeper = piped < 0 ? piped : sys(clone, 0, 0, 0, 0, 0);
     if (keeper == 0)
-        run_keeper(command.arguments, pipe[1], adopts_orphans);
+        run_keeper(&command, pipe[1], adopts_orphans);
     sys(close, pipe[1]);
-    if (keeper > 0 && !adopts_orphans)
-        sys(wait4, keeper, NULL, __WCLONE, NULL);
+    leaving_keeper = keeper > 0 && !adopts_orphans ? keeper : 0;
     if (keeper > 0)
         read_line(pipe[0], folder, size);
     sys(close, pipe[0]);

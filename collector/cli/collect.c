@@ -52,7 +52,7 @@ static int run(int argc, char **argv, GError **error)
     const GOptionEntry flags[] = {
         {"follow", 0, 0, G_OPTION_ARG_NONE, &follow, "Print the reports' paths when the first process ends",
          NULL},
-        {"take-over", 0, 0, G_OPTION_ARG_FILENAME, &waiting, "Serve the recording that mip-wait has made",
+        {"take-over", 0, 0, G_OPTION_ARG_FILENAME, &waiting, "Serve the recording that mip-wait has watched",
          "FOLDER"},
         {0},
     };

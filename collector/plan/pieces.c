@@ -39,7 +39,8 @@ static void mark(Sieve *sieve, size_t size, const char *piece)
 Sieve sieve_make(const SymbolTable *table, const GPtrArray *pieces)
 {
     Sieve sieve = {table->strings, NULL};
-    if (pieces->len > MOST_PIECES || g_ptr_array_find_with_equal_func((GPtrArray *)pieces, "", g_str_equal, NULL))
+    if (pieces->len > MOST_PIECES ||
+        g_ptr_array_find_with_equal_func((GPtrArray *)pieces, "", g_str_equal, NULL))
         return sieve;
     sieve.may_have = g_malloc0(table->strings_size / MESH + 1);
     FOR_EACH_POINTER (const char, piece, pieces)

@@ -2,21 +2,22 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <glib.h> /* for its macros alone: mip-wait is not linked with it */
+#include <glib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "mip_contract.h"
 
 /* Two readings are good to some 30 ns, so this much between them gives the rate to 0.01%. */
 enum { SHORTEST_BASELINE_NS = 300000, READINGS = 5 };
 
 bool clock_tsc_is_trusted(void)
 {
-    char sources[256] = " ";
-    int file =
-        open("/sys/devices/system/clocksource/clocksource0/available_clocksource", O_RDONLY | O_CLOEXEC);
-    bool is_trusted = read(file, sources + 1, sizeof sources - 2) > 0 && strstr(sources, " tsc ");
+    ClockSources sources = " ";
+    int file = open(CLOCK_SOURCES_FILE, O_RDONLY | O_CLOEXEC);
+    bool is_trusted = read(file, sources + 1, sizeof sources - 2) > 0 && strstr(sources, TSC_SOURCE);
     close(file);
     return is_trusted;
 }

@@ -5,10 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include "store/clock.h"
 
 int files_open_one(const char *folder, const char *name, int flags)
 {
@@ -48,16 +45,4 @@ void files_remove(const char *folder)
         unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
     rmdir(folder);
-}
-
-Preface preface_make(uint32_t buffer_chunks, bool clock_is_tsc)
-{
-    struct stat pid_namespace = {0};
-    stat("/proc/self/ns/pid", &pid_namespace);
-    return (Preface){.version = CONTRACT_VERSION,
-                     .pid_namespace = pid_namespace.st_ino,
-                     .vdso_clock_offset = clock_vdso_offset(),
-                     .chunk_limit = buffer_chunks + RING_LIMIT,
-                     .clock_is_tsc = clock_is_tsc,
-                     .started = clock_is_tsc ? __builtin_ia32_rdtsc() : clock_monotonic_ns()};
 }

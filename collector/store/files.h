@@ -1,18 +1,9 @@
-/* Making the files of a recording. mip-wait does that too, so this uses libc alone. */
+/* The files of a recording. mip-wait needs these too, so they use libc alone. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "mip_contract.h"
-
-#define STORE_PREFIX "mip-recording-"
-#define BEST_PLACE "/dev/shm"
-
-enum {
-    MIB_IN_CHUNKS = (1 << 20) / CHUNK_SIZE,
-    STEP_IN_CHUNKS = MIB_IN_CHUNKS / 4, /* how many are reserved at a time */
-    RING_LIMIT = 16384,                 /* threads and processes that may hold a chunk beyond the buffer */
-};
 
 typedef struct {
     int recording, plans, presence;
@@ -29,6 +20,3 @@ void files_close(const Files *files);
 bool files_are_deserted(const Files *files);
 
 void files_remove(const char *folder);
-
-/* All that the library reads of it. */
-Preface preface_make(uint32_t buffer_chunks, bool clock_is_tsc);

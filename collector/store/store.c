@@ -9,6 +9,7 @@
 
 #include "base/arrays.h"
 #include "base/cgroup.h"
+#include "store/clock.h"
 #include "store/reserve.h"
 
 enum { UNFINISHED_SECONDS = 60 }; /* a folder with no recording in it may be one that is being made */
@@ -59,12 +60,24 @@ static bool map_recording(Store *store, int flags)
     return store->recording != NULL;
 }
 
-/* Once its files are open, and it has the part of its preface that the library reads. */
+static Preface preface_make(uint32_t buffer_chunks, bool clock_is_tsc)
+{
+    struct stat pid_namespace = {0};
+    stat("/proc/self/ns/pid", &pid_namespace);
+    return (Preface){.version = CONTRACT_VERSION,
+                     .pid_namespace = pid_namespace.st_ino,
+                     .chunk_limit = buffer_chunks + RING_LIMIT,
+                     .clock_is_tsc = clock_is_tsc,
+                     .started = clock_is_tsc ? __builtin_ia32_rdtsc() : clock_monotonic_ns()};
+}
+
+/* Once its files are open, and it has as much of a preface as that. */
 static bool set_up(Store *store, uint32_t buffer_chunks)
 {
     g_autofree char *run = g_uuid_string_random();
     g_strlcpy(store->preface.run, run, sizeof store->preface.run);
     g_strlcpy(store->preface.host, g_get_host_name(), sizeof store->preface.host);
+    store->preface.vdso_clock_offset = clock_vdso_offset();
     store->buffer_chunks = buffer_chunks;
     if (!reserve_bytes(store, 0, NAMES_OFFSET) || !map_recording(store, MAP_SHARED))
         return false;

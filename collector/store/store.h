@@ -29,9 +29,10 @@ GPtrArray *store_list(bool of_all_users, const char *last);
 /* Also starts a thread that keeps space reserved, and answers a knock with a heartbeat. */
 Store *store_create(uint64_t buffer_mib, bool clock_is_tsc, GError **error);
 
-/* The same for the recording that mip-wait has made, with `lock` a descriptor that has its plans locked. */
+/* The same for the recording that mip-wait has watched, with `lock` a descriptor that has its plans locked.
+ */
 Store *store_take_over(const char *folder, int lock, GError **error);
-/* Puts the Welcome at that offset, if there is one, in the place of mip-wait's. */
+/* Puts the Welcome at that offset, if there is one, in the place of the library's own. */
 void store_replace_early_welcome(Store *store, uint32_t welcome);
 
 /* A private copy of a recording whose collector is gone. */

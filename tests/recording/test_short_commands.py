@@ -142,3 +142,23 @@ def test_a_collector_that_fails_to_start_later_is_not_passed_over_in_silence(tmp
     library = installation(tmp_path / "mip", 'rm -r "$3"')
     done = run(tmp_path, *plugin("libllama.so"), library=library)
     assert "the collector did not start" in done.stderr
+
+
+def test_a_broken_stand_in_leaves_its_recording_to_the_collector(tmp_path):
+    library = installation(tmp_path / "mip", f'exec {MIP} "$@"')
+    library.with_name("mip-wait").write_bytes(b"\0")
+    run(tmp_path, *plugin("libllama.so"), library=library)
+    (report,) = reports_in(tmp_path)
+    assert report.calls == {"tokenize": 100000}
+
+
+@pytest.mark.requires("seccomp filters")
+def test_a_filter_that_kills_for_making_a_recording_spares_the_program(tmp_path):
+    umask = "95"
+    command = [build("confined.c"), "kill", umask, "env", f"LD_PRELOAD={LIBMIP}", "echo", "alive"]
+    assert subprocess.check_output(command, cwd=tmp_path, env=bare(""), text=True) == "alive\n"
+
+
+def test_a_limit_on_the_size_of_files_spares_the_program_and_is_named(tmp_path):
+    done = run(tmp_path, "sh", "-c", f"ulimit -f 100; LD_PRELOAD={LIBMIP} exec echo alive", library="")
+    assert done.stdout == "alive\n" and "ulimit -f" in done.stderr
