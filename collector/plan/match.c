@@ -85,11 +85,16 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
     GArray *gates = array_owning(sizeof(Gate), clear_gate);
     g_autoptr(GPtrArray) active = g_ptr_array_new();
     g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
-    bool includes = false;
+    bool includes = false, applies = false;
+    const Pattern *before = NULL;
     FOR_EACH_POINTER (const Pattern, pattern, selection->patterns) {
+        /* A preset's entries mostly name the same module. */
+        if (!before || before->is_python != pattern->is_python ||
+            g_strcmp0(before->module, pattern->module) != 0)
+            applies = match_applies(pattern, file->name, loaded_as);
+        before = pattern;
         /* A program may have its OpenMP runtime linked in. */
-        if (!match_applies(pattern, file->name, loaded_as) &&
-            !(pattern->entry != ENTRY_CALL && module_file_is_program(file)))
+        if (!applies && !(pattern->entry != ENTRY_CALL && module_file_is_program(file)))
             continue;
         includes |= !pattern->excludes;
         g_ptr_array_add(active, (void *)pattern);
@@ -117,6 +122,17 @@ static bool has_all_pieces(const Pattern *pattern, const char *symbol, size_t le
         if (!piece_find(symbol, length, *piece))
             return false;
     return true;
+}
+
+/* C++ writes the length before each word of a name, so relu is told from relu6 without demangling. */
+static bool lacks_word(const Member *member, const char *symbol)
+{
+    const Pattern *pattern = member->pattern;
+    if (pattern->is_glob || !*member->own_piece || symbol_is_mangled(pattern->name) ||
+        !g_str_has_prefix(symbol, "_ZN") || strchr(symbol, '$'))
+        return false;
+    g_autofree char *word = g_strdup_printf("%zu%s", strlen(member->own_piece), member->own_piece);
+    return !strstr(symbol, word);
 }
 
 static bool comes_before(const Selection *selection, const Pattern *a, const Pattern *b)
@@ -206,7 +222,7 @@ static void try_symbol(Search *search, const Symbol *symbol)
         FOR_EACH (const Member, member, gate->members) {
             const Pattern *pattern = member->pattern;
             if (!piece_find(symbol->name, length, member->own_piece) ||
-                !has_all_pieces(pattern, symbol->name, length))
+                !has_all_pieces(pattern, symbol->name, length) || lacks_word(member, symbol->name))
                 continue;
             if (symbol_is_piece(symbol->name)) {
                 if (strstr(symbol->name, ".part."))

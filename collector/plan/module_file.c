@@ -135,7 +135,8 @@ ModuleFile *module_file_open(const char *path, GError **error)
     if (!file->segments || (uintptr_t)file->segments % _Alignof(Elf64_Phdr) ||
         elf_getphdrnum(elf, &file->segment_count) != 0)
         file->segment_count = 0;
-    for (size_t i = 0; i < file->segment_count; i++) {
+    for (size_t i = file->segment_count; i-- > 0;) {
+        file->lowest = file->segments[i].p_type == PT_LOAD ? file->segments[i].p_vaddr : file->lowest;
         file->has_interpreter |= file->segments[i].p_type == PT_INTERP;
         file->is_dynamic |= file->segments[i].p_type == PT_DYNAMIC;
         if (file->segments[i].p_type == PT_GNU_EH_FRAME)
@@ -254,22 +255,4 @@ GArray *module_file_import_slots(const ModuleFile *file, const char *const names
         }
     }
     return slots;
-}
-
-bool module_file_next(const ModuleFile *file, SymbolCursor *cursor, Symbol *symbol)
-{
-    for (; cursor->table < file->tables->len; cursor->table++, cursor->index = 0) {
-        const SymbolTable *table = &g_array_index(file->tables, SymbolTable, cursor->table);
-        while (cursor->index < table->count) {
-            const Elf64_Sym *entry = &table->symbols[cursor->index++];
-            unsigned type = ELF64_ST_TYPE(entry->st_info);
-            if ((type == STT_FUNC || type == STT_GNU_IFUNC) && entry->st_shndx != SHN_UNDEF &&
-                entry->st_name && entry->st_name < table->strings_size) {
-                *symbol = (Symbol){table->strings + entry->st_name, entry->st_value, entry->st_size,
-                                   type == STT_GNU_IFUNC};
-                return true;
-            }
-        }
-    }
-    return false;
 }

@@ -31,6 +31,7 @@ typedef struct {
     size_t size;
     const Elf64_Phdr *segments;
     size_t segment_count;
+    uint64_t lowest;       /* the address of its first segment */
     const int32_t *starts; /* pairs from .eh_frame_hdr, the first of each a function's start; or NULL */
     size_t start_count;
     uint64_t starts_base;
@@ -74,4 +75,21 @@ typedef struct {
     unsigned table;
     size_t index;
 } SymbolCursor;
-bool module_file_next(const ModuleFile *file, SymbolCursor *cursor, Symbol *symbol);
+
+static inline bool module_file_next(const ModuleFile *file, SymbolCursor *cursor, Symbol *symbol)
+{
+    for (; cursor->table < file->tables->len; cursor->table++, cursor->index = 0) {
+        const SymbolTable *table = &g_array_index(file->tables, SymbolTable, cursor->table);
+        while (cursor->index < table->count) {
+            const Elf64_Sym *entry = &table->symbols[cursor->index++];
+            unsigned type = ELF64_ST_TYPE(entry->st_info);
+            if ((type == STT_FUNC || type == STT_GNU_IFUNC) && entry->st_shndx != SHN_UNDEF &&
+                entry->st_name && entry->st_name < table->strings_size) {
+                *symbol = (Symbol){table->strings + entry->st_name, entry->st_value, entry->st_size,
+                                   type == STT_GNU_IFUNC};
+                return true;
+            }
+        }
+    }
+    return false;
+}

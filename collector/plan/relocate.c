@@ -46,29 +46,37 @@ static uint64_t function_end(const ModuleFile *file, const Function *function, c
 
 /* ---- What makes a patch unsafe ---- */
 
-static bool jumps_through(const Instruction *instruction, const GArray *slots)
+/* The GOT slot that it jumps through, directly or by way of the PLT; or 0. */
+static uint64_t slot_jumped_through(const Code *code, const Instruction *instruction)
 {
-    for (unsigned i = 0;
-         instruction_is(instruction, ZYDIS_MNEMONIC_JMP) && instruction->is_rip_relative && i < slots->len;
-         i++)
-        if (instruction->target == g_array_index(slots, uint64_t, i))
+    Instruction plt;
+    if (instruction->is_branch && !instruction_is(instruction, ZYDIS_MNEMONIC_CALL)) {
+        if (!code_decode(code, instruction->target, &plt) ||
+            (instruction_is(&plt, ZYDIS_MNEMONIC_ENDBR64) && !code_decode(code, plt.end, &plt)))
+            return 0;
+        instruction = &plt;
+    }
+    return instruction_is(instruction, ZYDIS_MNEMONIC_JMP) && instruction->is_rip_relative
+               ? instruction->target
+               : 0;
+}
+
+static bool jumps_to_caller_reader(Relocator *relocator, const Code *code, const Instruction *instruction)
+{
+    uint64_t slot = slot_jumped_through(code, instruction);
+    if (!slot)
+        return false;
+    if (!relocator->caller_readers)
+        relocator->caller_readers =
+            module_file_import_slots(relocator->file, functions_that_read_their_caller);
+    FOR_EACH (const uint64_t, reader, relocator->caller_readers)
+        if (*reader == slot)
             return true;
     return false;
 }
 
-/* Directly, or by way of the PLT. */
-static bool jumps_to_import(const Code *code, const Instruction *instruction, const GArray *slots)
-{
-    Instruction plt;
-    if (!slots->len || !instruction->is_branch || instruction_is(instruction, ZYDIS_MNEMONIC_CALL))
-        return jumps_through(instruction, slots);
-    return code_decode(code, instruction->target, &plt) &&
-           (!instruction_is(&plt, ZYDIS_MNEMONIC_ENDBR64) || code_decode(code, plt.end, &plt)) &&
-           jumps_through(&plt, slots);
-}
-
 /* Collects the branches within the function that lead near its entry. */
-static const char *read_body(const Relocator *relocator, const Code *code, uint64_t start, uint64_t end,
+static const char *read_body(Relocator *relocator, const Code *code, uint64_t start, uint64_t end,
                              GArray *branches)
 {
     Instruction instruction;
@@ -79,7 +87,7 @@ static const char *read_body(const Relocator *relocator, const Code *code, uint6
             continue;
         }
         bool stays_inside = instruction.is_branch && instruction.target >= start && instruction.target < end;
-        if (!stays_inside && jumps_to_import(code, &instruction, relocator->caller_readers))
+        if (!stays_inside && jumps_to_caller_reader(relocator, code, &instruction))
             return "it ends by jumping to dlopen or dlsym, which act on the address of their caller";
         bool is_recursion = instruction_is(&instruction, ZYDIS_MNEMONIC_CALL) && instruction.target == start;
         if (stays_inside && !is_recursion && instruction.target <= start + LOOP_LIMIT)
@@ -305,7 +313,6 @@ void relocator_init(Relocator *relocator, const ModuleFile *file)
         .patches = g_array_new(FALSE, FALSE, sizeof(Patch)),
         .fixups = g_array_new(FALSE, FALSE, sizeof(Fixup)),
         .code = g_byte_array_new(),
-        .caller_readers = module_file_import_slots(file, functions_that_read_their_caller),
         .unwind_rules = dwarf_getcfi_elf(file->elf),
     };
     emit(relocator, (const uint64_t[ENTRY_POINTS]){0}, ENTRY_POINTS * sizeof(uint64_t));
@@ -316,6 +323,6 @@ void relocator_clear(Relocator *relocator)
     g_array_unref(relocator->patches);
     g_array_unref(relocator->fixups);
     g_byte_array_unref(relocator->code);
-    g_array_unref(relocator->caller_readers);
+    g_clear_pointer(&relocator->caller_readers, g_array_unref);
     dwarf_cfi_end(relocator->unwind_rules);
 }

@@ -17,7 +17,7 @@ typedef struct {
     const ModuleFile *file;
     GArray *patches, *fixups;
     GByteArray *code;
-    GArray *caller_readers;  /* the module's GOT slots for functions_that_read_their_caller */
+    GArray *caller_readers;  /* the module's GOT slots for functions_that_read_their_caller, once needed */
     Dwarf_CFI *unwind_rules; /* or NULL */
 } Relocator;
 

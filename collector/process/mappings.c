@@ -44,10 +44,7 @@ char *maps_reach(int pid, const MapsLine *line)
 
 static void add_exports(const ModuleFile *file, uint64_t start, Export *exports, size_t count)
 {
-    uint64_t lowest = UINT64_MAX;
-    for (size_t i = 0; i < file->segment_count; i++)
-        if (file->segments[i].p_type == PT_LOAD)
-            lowest = MIN(lowest, file->segments[i].p_vaddr / PAGE * PAGE);
+    uint64_t lowest = file->lowest / PAGE * PAGE;
     /* The first table is the dynamic one, where extension modules find these. */
     const SymbolTable *table = file->tables->len ? &g_array_index(file->tables, SymbolTable, 0) : NULL;
     for (size_t i = 0; table && i < table->count; i++) {

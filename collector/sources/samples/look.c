@@ -97,6 +97,11 @@ static void add_python(Look *look, Task *task, Sample *sample)
         sample->python = g_memdup2(stack.frames, stack.count * sizeof *stack.frames);
         sample->python_count = stack.count;
     }
+    if (task->tid == look->options.pid) {
+        look->is_importing = false;
+        for (unsigned i = 0; i < sample->python_count; i++)
+            look->is_importing |= sample->python[i].routine->kind == CODE_PY_IMPORT;
+    }
     sample->is_beside_python =
         look->python && !g_hash_table_contains(look->python->states, GINT_TO_POINTER(task->inner_tid));
     name_thread(look, task, &stack, sample);

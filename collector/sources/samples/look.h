@@ -27,6 +27,7 @@ typedef struct {
     char *unknown_python; /* what kind it is, if one is there that cannot be read */
     uint64_t started_at, searched_at, listed_at, looked_at;
     bool is_unreadable, is_behind; /* the latter: some thread's place is not known yet */
+    bool is_importing;             /* its first thread, at its latest sample */
     uint64_t taken;
     uint64_t refusals;     /* the rounds in which its memory could not be read */
     uint64_t seen, unseen; /* the times that /proc told what a thread did, and did not */

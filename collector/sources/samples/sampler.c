@@ -16,6 +16,7 @@ enum {
     ASKED_BREADTH = 8,
     /* Unasked: */
     BREADTH = 3,
+    PERIODS_WHILE_IMPORTING = 5,
     YOUTH_NS = 150000000, /* a command that is over by then costs nothing */
     QUIET_COST_FACTOR = 5000,
     QUIET_CHECK_NS = 80000000,
@@ -220,7 +221,9 @@ static uint64_t next_interval(const Sampler *sampler, uint64_t now)
         MIN(budget_interval_ns((double)sampler->cost_ns, tasks->recent_cpu / MAX(tasks->recent_ns, 1),
                                sampler->worker->processes),
             (now - MIN(sampler->begun_at, now)) / 100);
-    least = CLAMP(least, period(sampler), LONGEST_ROUND_NS);
+    /* The imports at the start are not judged, and each look at its memory holds up the loader's mappings. */
+    bool is_starting = sampler->look->is_importing && !sampler->rings->replay->calls_begun;
+    least = CLAMP(least, period(sampler) * (is_starting ? PERIODS_WHILE_IMPORTING : 1), LONGEST_ROUND_NS);
     return MAX(least, MIN(quiet, MAX(sampler->cost_ns * QUIET_COST_FACTOR, LONGEST_ROUND_NS)));
 }
 

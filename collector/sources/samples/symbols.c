@@ -146,19 +146,11 @@ static void sort_starts(GArray *starts)
     }
 }
 
-static uint64_t lowest_address(const ModuleFile *file)
-{
-    for (size_t i = 0; i < file->segment_count; i++)
-        if (file->segments[i].p_type == PT_LOAD)
-            return file->segments[i].p_vaddr;
-    return 0;
-}
-
 static void index_symbols(Module *module)
 {
     module->symbols = g_array_new(FALSE, FALSE, sizeof(Start));
     SymbolCursor cursor = {0};
-    uint64_t lowest = lowest_address(module->file);
+    uint64_t lowest = module->file->lowest;
     for (Symbol symbol; module_file_next(module->file, &cursor, &symbol) && cursor.table < 4;) {
         Start start = {(uint32_t)(symbol.address - lowest), cursor.table & 3,
                        (cursor.index - 1) & 0x3fffffff};
@@ -174,7 +166,7 @@ static bool find_symbol(Module *module, uint64_t address, Symbol *best)
     if (!module->symbols)
         index_symbols(module);
     const Start *starts = (const Start *)module->symbols->data;
-    uint64_t offset = address - lowest_address(module->file);
+    uint64_t offset = address - module->file->lowest;
     size_t low = 0;
     for (size_t high = module->symbols->len; low < high;) {
         size_t middle = (low + high) / 2;
