@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What mip costs a server with no setting, its collector included, beside other profilers.
 
-Usage: scripts/bench_servers.py [--starts N] [--rounds N] [--alone] [service] [llama] [vllm]
+Usage: scripts/bench_servers.py [--starts N] [--rounds N] [--youth SECONDS] [--alone] [service] [llama] [vllm]
 Run it with the tests' Python. docs/performance.md has the method.
 """
 
@@ -29,7 +29,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 harness, llama, recorder, vllm = map(importlib.import_module, ("harness", "llama", "recorder", "vllm_server"))
 
 SERVICE = ROOT / "scripts/programs/small_service.py"
-TURN_SECONDS, STEADY_SECONDS, SATURATED = 0.3, 10, 8
+TURN_SECONDS, STEADY_SECONDS, SATURATED = 0.3, 20, 8
 PROMPT = "The quick brown fox jumps over the lazy dog. " * 2
 COMPLETION = {"model": "m", "prompt": PROMPT, "max_tokens": 16, "temperature": 0, "ignore_eos": True}
 
@@ -201,16 +201,31 @@ def check_recording(folder: Path, served: int) -> None:
         sys.exit(f"mip was not really recording: its reports have {seen} of {served} requests")
 
 
+Pairs = list[tuple[Turn, Turn]]  # the plain server's turn, and the other's
+
+
 @dataclass
 class Results:
-    """For one number of clients. A way's turns pair with the plain server's."""
+    """For one number of clients."""
 
-    turns: dict[str, list[tuple[Turn, Turn]]] = field(default_factory=lambda: defaultdict(list))
-    collector_shares: list[float] = field(default_factory=list)
+    turns: dict[str, list[Pairs]] = field(default_factory=lambda: defaultdict(list))  # by way, and by start
+    collector_share: float = 0
     collector_mib: float = 0
 
 
-def measure(kind: Kind, rounds: int, peer_rounds: int, results: dict[int, Results], folder: Path) -> None:
+def measure_collector(server: Server, clients: int, each: int, result: Results) -> None:
+    """Its work follows the clock as well as the load, so there is no pause."""
+    collector = recorder.collector_of(recorder.recording_of(server.process.pid))
+    before, until, spent = cpu_seconds(collector), time.monotonic() + STEADY_SECONDS, 0.0
+    while time.monotonic() < until:
+        spent += server.load(clients, each).cpu * clients * each
+    result.collector_share = (cpu_seconds(collector) - before) / spent
+    result.collector_mib = recorder.memory_mib(collector)
+
+
+def measure(
+    kind: Kind, rounds: int, peer_rounds: int, youth: float, results: dict[int, Results], folder: Path
+) -> None:
     with contextlib.ExitStack() as stack:
         servers = {
             "plain": stack.enter_context(serving(kind, folder / "plain")),
@@ -223,8 +238,12 @@ def measure(kind: Kind, rounds: int, peer_rounds: int, results: dict[int, Result
             )
         for server in servers.values():
             recorder.wait_until(server.is_ready, 900)
+        # mip looks more often at a program that is young, so that a short run has something to show.
+        until = time.monotonic() + youth
+        while time.monotonic() < until:
+            for server in servers.values():
+                server.ask(kind.path)
         plain, ours = servers["plain"], servers["mip"]
-        collector = recorder.collector_of(recorder.recording_of(ours.process.pid))
         ways: dict[str, Callable[[int, int], Turn]] = {name: server.load for name, server in servers.items()}
         ways["py-spy"] = lambda clients, each: under_py_spy(plain, clients, each)
         ways["torch.profiler"] = lambda clients, each: under_torch_profiler(plain, clients, each)
@@ -233,15 +252,13 @@ def measure(kind: Kind, rounds: int, peer_rounds: int, results: dict[int, Result
             rate = [server.load(clients, 2).throughput for server in [*servers.values()] * 2][-1]
             each = max(round(rate * TURN_SECONDS / clients), 1)
             # The peers come last, since they leave their marks on the plain server.
-            for way in ["mip"] * rounds + [*kind.peers] * peer_rounds:
-                pair = {name: ways[name](clients, each) for name in random.sample(["plain", way], 2)}
-                result.turns[way].append((pair["plain"], pair[way]))
-            # The collector's work follows the clock as well as the load, so it is measured with no pause.
-            before, until, spent = cpu_seconds(collector), time.monotonic() + STEADY_SECONDS, 0.0
-            while time.monotonic() < until:
-                spent += ours.load(clients, each).cpu * clients * each
-            result.collector_shares.append((cpu_seconds(collector) - before) / spent)
-            result.collector_mib = max(result.collector_mib, recorder.memory_mib(collector))
+            for way, count in {"mip": rounds, **dict.fromkeys(kind.peers, peer_rounds)}.items():
+                orders = [random.sample(["plain", way], 2) for _ in range(count)]
+                pairs = [{name: ways[name](clients, each) for name in order} for order in orders]
+                if pairs:
+                    result.turns[way].append([(pair["plain"], pair[way]) for pair in pairs])
+            if not result.collector_share:
+                measure_collector(ours, clients, each, result)
     check_recording(folder / "mip", ours.served)
 
 
@@ -249,7 +266,7 @@ def p99(turns: list[Turn]) -> float:
     return statistics.quantiles([s for turn in turns for s in turn.latencies], n=100, method="inclusive")[-1]
 
 
-def changes(pairs: list[tuple[Turn, Turn]]) -> tuple[float, float, float]:
+def changes(pairs: Pairs) -> tuple[float, float, float]:
     """In CPU time, throughput and p99."""
     return (
         statistics.median(other.cpu / plain.cpu - 1 for plain, other in pairs),
@@ -258,16 +275,25 @@ def changes(pairs: list[tuple[Turn, Turn]]) -> tuple[float, float, float]:
     )
 
 
+def resample(starts: list[Pairs]) -> Pairs:
+    """Starts differ more than the turns of one do, so both are drawn."""
+    return [
+        pair
+        for pairs in random.choices(starts, k=len(starts))
+        for pair in random.choices(pairs, k=len(pairs))
+    ]
+
+
 def show(name: str, clients: int, result: Results) -> None:
-    plain = [turn for turn, _ in result.turns["mip"]]
+    plain = [turn for pairs in result.turns["mip"] for turn, _ in pairs]
     cpu, rate = statistics.median(t.cpu for t in plain), statistics.median(t.throughput for t in plain)
-    share = statistics.mean(result.collector_shares)
+    share = result.collector_share
     usual = f"{1e3 * cpu:.2f} ms of CPU, {rate:.1f} a second, p99 {1e3 * p99(plain):.1f} ms"
     print(f"{name}, {clients} at once: {usual}")
-    for way, pairs in result.turns.items():
-        resampled = [changes(random.choices(pairs, k=len(pairs))) for _ in range(300)]
+    for way, starts in result.turns.items():
+        resampled = [changes(resample(starts)) for _ in range(300)]
         margins = [1.96 * statistics.stdev(column) for column in zip(*resampled, strict=True)]
-        figures = [*changes(pairs)]
+        figures = [*changes([pair for pairs in starts for pair in pairs])]
         figures[0] += share if way == "mip" else 0
         parts = zip(("CPU", "throughput", "p99"), figures, margins, strict=True)
         print(
@@ -286,6 +312,7 @@ def main() -> None:
         "--starts", type=int, default=4, help="of each server, since no two are quite as fast"
     )
     parser.add_argument("--rounds", type=int, default=30, help="pairs of turns, for each start and load")
+    parser.add_argument("--youth", type=float, default=30, help="seconds of load before anything is measured")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("servers", nargs="*", metavar="|".join(kinds))
     options = parser.parse_args()
@@ -296,7 +323,7 @@ def main() -> None:
         for _ in range(options.starts):
             with tempfile.TemporaryDirectory() as folder:
                 peer_rounds = 0 if options.alone else max(options.rounds // 6, 2)
-                measure(kind, options.rounds, peer_rounds, results, Path(folder))
+                measure(kind, options.rounds, peer_rounds, options.youth, results, Path(folder))
         for clients, result in results.items():
             show(name, clients, result)
 
