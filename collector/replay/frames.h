@@ -91,6 +91,8 @@ typedef struct {
     void (*awaited)(void *data, const Thread *thread, const Frame *frame);
     /* The causes of a stretch of time, some time after it; see Frames.explained_until. */
     void (*stretch)(void *data, const ExplainedStretch *stretch);
+    /* The task that a thread resumed at that time had awaited work on its request that was done elsewhere. */
+    void (*handed_back)(void *data, int tid, uint64_t time);
     /* When a GPU is reckoned to have run a thread's launch, up to a third of a second after it; see
      * Frames.wants_gpu_work. */
     void (*gpu_work)(void *data, int tid, uint64_t start, uint64_t end);

@@ -115,6 +115,12 @@ def test_a_request_s_time_leads_to_the_worker_s_operators(run):
     )
 
 
+def test_a_handler_s_await_of_the_engine_is_no_io(run):
+    stages = [stage for report in run.reports for stage in report["stages"]]
+    awaiting = max((s for s in stages if s["path"].startswith("POST")), key=lambda s: sum(s["causes"].values()))
+    assert max(awaiting["causes"], key=awaiting["causes"].get) == "peer"
+
+
 def test_the_advice_is_about_requests_and_not_about_calls_of_different_sizes(run):
     advice = json.loads(mip("report", "--json", run.folder).stdout)["suggestions"]
     assert any("KV cache" in sentence for sentence in advice)

@@ -139,6 +139,12 @@ def test_a_request_follows_its_work(handovers, path):
     assert on_a_core(requests_of(handovers)[f"{path}-0"]) >= 40
 
 
+@pytest.mark.parametrize(("route", "cause"), [("to_thread", "peer"), ("executor", "peer"), ("nap", "io")])
+def test_a_stage_s_await_has_the_cause_that_its_request_shows(handovers, route, cause):
+    causes = handovers.stage(f"GET /{route}/starlette_app.route.handler")["causes"]
+    assert causes.get(cause, 0) > 10 * causes.get({"peer": "io", "io": "peer"}[cause], 0)
+
+
 def test_requests_queue_for_a_busy_executor(handovers):
     requests = [requests_of(handovers)[f"/executor-{i}"] for i in range(4)]
     assert min(map(on_a_core, requests)) >= 40

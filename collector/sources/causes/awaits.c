@@ -158,6 +158,22 @@ void awaits_examine(Track *track, const Piece *await, double weight)
         wait_examine(&wait, weight);
 }
 
+/* A task turns to its request just before its stages are resumed. */
+void awaits_note_handing_back(void *watch, int tid, uint64_t time)
+{
+    const GArray *awaits = ((Watch *)watch)->awaits;
+    unsigned low = 0;
+    for (unsigned high = awaits->len; low < high;)
+        if (g_array_index(awaits, Piece, (low + high) / 2).end < time)
+            low = (low + high) / 2 + 1;
+        else
+            high = (low + high) / 2;
+    const Piece *await = low < awaits->len ? &g_array_index(awaits, Piece, low) : NULL;
+    if (await && await->tid == tid && await->end < time + SHORTEST_LULL_NS &&
+        !(await->parts.ns[PART_TASKS] > 0))
+        await->place->tally.handed_ns += piece_ns(await);
+}
+
 /* A task that holds a lock across an await lets go of it when that ends. */
 bool awaits_find_releaser(const Watch *watch, Piece *await)
 {

@@ -77,7 +77,7 @@ static bool attach(Attachment *self, G_GNUC_UNUSED const void *prepared)
     g_ptr_array_add(model->watches, self->state);
     frames_observe(&self->process->replay.frames,
                    (Observer){self->state, .stayed = tracks_note_stretch, .awaited = tracks_note_await,
-                              .prune = places_follow_heirs});
+                              .handed_back = awaits_note_handing_back, .prune = places_follow_heirs});
     return true;
 }
 

@@ -223,6 +223,7 @@ bool place_follows(const Place *place)
     bool is_for_peer =
         sum(place->seen, PART_LISTENING, PART_SOCKET) <= sum(place->seen, PART_PIPE, PART_UNSEEN);
     return is_proven(place) || place_is_spinning(place) ||
+           place->tally.handed_ns > place->tally.ended_ns / 2 ||
            (is_for_peer && !place->is_await && any->hits > 0 && any->hits >= any->ends / 2);
 }
 

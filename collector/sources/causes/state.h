@@ -80,6 +80,7 @@ typedef struct {
     double unstaged_ns;               /* while only threads without stages worked */
     double gil_given_ns, loop_given_ns;
     double peer_await_ns; /* for a lock, an event or a queue */
+    double handed_ns;     /* awaits for their request's work on another thread, or in an engine */
     double team_ns;       /* answered by the stages of its own OpenMP workers */
     Causes team_work;     /* what any OpenMP worker of its top-level stage did meanwhile, in nanoseconds */
     double mutex_samples; /* of those under PART_FUTEX */
@@ -283,6 +284,7 @@ void waits_examine(Track *track, unsigned last, double weight);
 
 /* awaits.c */
 void awaits_examine(Track *track, const Piece *await, double weight);
+void awaits_note_handing_back(void *watch, int tid, uint64_t time);
 /* False unless another task's await ended it. It is one of watch->awaits. */
 bool awaits_find_releaser(const Watch *watch, Piece *await);
 void awaits_find_loop_blockers(const Track *track, Piece *await);

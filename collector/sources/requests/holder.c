@@ -132,6 +132,7 @@ static void end_wait(Inquiry *inquiry, const Standing *next, uint64_t now, uint6
     uint64_t ready = now - ready_ns;
     Entry wait = wait_until(inquiry, ready, next->holder >= HELD_BY_QUEUE);
     account_add(&inquiry->account, wait);
+    inquiry->away_ms += wait.cause == CAUSE_PEER || wait.cause == CAUSE_QUEUE ? wait.ms : -wait.ms;
     if (wait.reason == REASON_TURN && inquiry->tracker->only_engine)
         behind_blame(inquiry, inquiry->tracker->only_engine, inquiry->held_since, ready, false);
     else if (wait.cause == CAUSE_QUEUE && thread)
@@ -147,6 +148,8 @@ static void end_wait(Inquiry *inquiry, const Standing *next, uint64_t now, uint6
 
 static void hand_over(Inquiry *inquiry, const Standing *next, uint64_t now, uint64_t ready_ns)
 {
+    if (inquiry->holder != HELD_BY_WAIT)
+        inquiry->away_ms += ms_between(inquiry->held_since, now);
     if (inquiry->holder == HELD_BY_ENGINE)
         engine_let_go(inquiry->lane, inquiry, now);
     else if (inquiry->holder == HELD_BY_QUEUE)

@@ -100,6 +100,8 @@ struct Inquiry {
     Reason reason;      /* of the queue that it is in */
     Fullness fullness;  /* of the only engine, when it joined that queue */
     int last_tid;
+    double
+        away_ms; /* since it left its event loop: its time with other threads and engines, less that in I/O */
     bool follows_engine, awaits_engine;
 
     uint64_t prompt, cached, tokens, preemptions, first_token, batch_size, slots;

@@ -23,6 +23,7 @@ static void pause_innermost(Lane *lane, uint64_t now)
     inquiry->workers = g_slist_remove(inquiry->workers, lane);
     holder_update(inquiry, now, 0);
     inquiry->last_tid = lane->tid;
+    inquiry->away_ms = lane->is_loop ? 0 : inquiry->away_ms;
 }
 
 static void resume_innermost(Lane *lane, uint64_t now, uint64_t ready_ns, const Place *place)
@@ -32,7 +33,12 @@ static void resume_innermost(Lane *lane, uint64_t now, uint64_t ready_ns, const 
         return;
     lane->work_since = now;
     inquiry->workers = g_slist_prepend(inquiry->workers, lane);
+    bool was_held = inquiry->holder != HELD_BY_WAIT;
     holder_update(inquiry, now, ready_ns);
+    if (lane->is_loop && lane->member->process && (was_held || inquiry->away_ms > 0)) {
+        EACH_OBSERVER (&lane->member->process->replay.frames, observer, handed_back)
+            observer->handed_back(observer->data, lane->tid, now);
+    }
     inquiry->place = place ?: inquiry->place ? inquiry->place->top : NULL;
 }
 
