@@ -124,12 +124,15 @@ static uint64_t interval(const Watch *watch, uint64_t now)
     return CLAMP((now - MIN(watch->active_at, now)) / 8, MIN(ns, LONGEST_INTERVAL_NS), IDLE_INTERVAL_NS);
 }
 
-/* Where stretches are short and usual, one reading does for many. */
+/* Where stretches are short and usual, one reading does for many. And the kernel counts a wait for a core
+ * only once it is over, so a stall gets one chance to end. */
 static bool can_put_off(Watch *watch, uint64_t now, uint64_t since)
 {
-    return is_experienced(watch) &&
-           since + LONGEST_INTERVAL_NS / 2 < MIN(affordable_interval(watch), LONGEST_PUT_OFF_NS) &&
-           !tracks_need_poll(watch, now);
+    if (!is_experienced(watch) || watch->has_let_stall_pass)
+        return false;
+    return (since + LONGEST_INTERVAL_NS / 2 < MIN(affordable_interval(watch), LONGEST_PUT_OFF_NS) &&
+            !tracks_need_poll(watch, now)) ||
+           (watch->has_let_stall_pass = tracks_are_stalling(watch, now));
 }
 
 /* A wait is explained by other threads' pieces, which must have been read by then. */

@@ -20,7 +20,6 @@ enum {
 
 typedef struct {
     double room, odds, given;
-    double stalled; /* what it got of the surplus, which is part of `given` */
 } Taker;
 
 static double tick_ns(void)
@@ -60,23 +59,6 @@ static void share_out(Taker *takers, unsigned count, double ns)
         taker->given = sum >= ns
                            ? taker->given * ns / sum
                            : taker->given + (taker->room - taker->given) * share_of(ns - sum, room - sum);
-}
-
-/* As share_out(), where `surplus` of it is more than usual. */
-static void share_out_wait(Taker *takers, const Piece *pieces, unsigned count, double ns, double surplus)
-{
-    double stalls = 0;
-    for (unsigned i = 0; surplus > 0 && i < count; i++) {
-        double stall = piece_stall_ns(&pieces[i]);
-        if (stall > 0)
-            stalls += takers[i].stalled = CLAMP(stall - parts_asleep(&pieces[i].parts), 0, takers[i].room);
-    }
-    double share = share_of(fmin(surplus, ns), stalls);
-    for (unsigned i = 0; i < count; i++)
-        takers[i].room -= takers[i].stalled *= share;
-    share_out(takers, count, ns - share * stalls);
-    for (unsigned i = 0; i < count; i++)
-        takers[i].given += takers[i].stalled;
 }
 
 static double odds_of_sleep(const Piece *piece)
@@ -159,6 +141,60 @@ static double leave_unread(Piece *pieces, unsigned count)
     return cpu;
 }
 
+typedef struct {
+    unsigned index;
+    double ns; /* that nothing explains yet */
+} Stall;
+
+DEFINE_ORDER(longest_first, Stall, COMPARE(b->ns, a->ns))
+
+static bool mostly_sleeps(const Taker *taker)
+{
+    return taker->odds >= 1;
+}
+
+static GArray *find_stalls(const Taker *takers, const Piece *pieces, unsigned count)
+{
+    GArray *stalls = g_array_new(FALSE, FALSE, sizeof(Stall));
+    for (unsigned i = 0; i < count; i++) {
+        Stall stall = {i, mostly_sleeps(&takers[i]) ? 0 : piece_stall_ns(&pieces[i])};
+        if (stall.ns > 0)
+            g_array_append_val(stalls, stall);
+    }
+    g_array_sort(stalls, longest_first);
+    return stalls;
+}
+
+/* A wait comes in one lump, so the longest are served first. Returns how much they took. */
+static double give_to_stalls(GArray *stalls, Taker *takers, Piece *pieces, Part part, double ns)
+{
+    double left = fmax(ns, 0);
+    FOR_EACH (Stall, stall, stalls) {
+        Taker *taker = &takers[stall->index];
+        double taken = fmin(fmin(left, stall->ns), part == PART_CORE ? INFINITY : taker->room);
+        pieces[stall->index].parts.ns[part] += (float)taken;
+        taker->room = fmax(taker->room - taken, 0);
+        stall->ns -= taken;
+        left -= taken;
+    }
+    return fmax(ns, 0) - left;
+}
+
+static double most_usual_sleep(const Taker *takers, unsigned count)
+{
+    double ns = 0;
+    for (const Taker *taker = takers; taker < takers + count; taker++)
+        ns += mostly_sleeps(taker) ? taker->room : taker->given;
+    return ns;
+}
+
+static double unusual_queueing(Track *track, double queued, double awake)
+{
+    double usual = track->usually_queued > RARELY_QUEUED ? track->usually_queued * awake : 0;
+    track->usually_queued += (share_of(queued, awake) - track->usually_queued) / WINDOWS_REMEMBERED;
+    return queued - usual;
+}
+
 static double split_counted(Track *track, const Window *window, Piece *pieces, unsigned count, double brief)
 {
     g_autofree Taker *takers = g_new(Taker, count);
@@ -168,21 +204,27 @@ static double split_counted(Track *track, const Window *window, Piece *pieces, u
     double ns = (double)(window->end - window->start), slope, expected = ns - give(takers, count, 1, &slope);
     double awake = awake_ns(track, window, least, expected, (double)(window->end - pieces[count - 1].began));
     double cpu = cpu_ns(track, window, brief, awake), faults = share_of_faults(track, window, cpu);
-    share_out_wait(takers, pieces, count, ns - awake, expected - awake);
+
+    double queued = awake - cpu, asleep = ns - awake, usually_asleep = most_usual_sleep(takers, count);
+    g_autoptr(GArray) stalls = find_stalls(takers, pieces, count);
+    queued -= give_to_stalls(stalls, takers, pieces, PART_CORE, unusual_queueing(track, queued, awake));
+    asleep -= give_to_stalls(stalls, takers, pieces, PART_UNSEEN, asleep - usually_asleep);
+
+    share_out(takers, count, asleep);
     for (unsigned i = 0; i < count; i++) {
-        Piece *piece = &pieces[i];
-        double asleep = takers[i].given, slept = share_of(asleep, piece_ns(piece));
-        piece->parts.ns[part_is_sleep(piece->seen) ? piece->seen : PART_UNSEEN] = (float)asleep;
-        /* A thread that wakes must wait for a core before it can end its stretch. */
-        takers[i] = (Taker){fmax(piece_ns(piece) - asleep, 0), .odds = 1 + 30 * slept};
-    }
-    double usual = track->usually_queued > RARELY_QUEUED ? track->usually_queued * awake : 0;
-    share_out_wait(takers, pieces, count, awake - cpu, awake - cpu - usual);
-    track->usually_queued += (share_of(awake - cpu, awake) - track->usually_queued) / WINDOWS_REMEMBERED;
-    for (unsigned i = 0; i < count; i++) {
-        double running = fmax(takers[i].room + takers[i].stalled - takers[i].given, 0);
         float *parts = pieces[i].parts.ns;
-        parts[PART_CORE] = (float)takers[i].given;
+        double slept = takers[i].given + parts[PART_UNSEEN], whole = piece_ns(&pieces[i]);
+        parts[PART_UNSEEN] = 0;
+        parts[part_is_sleep(pieces[i].seen) ? pieces[i].seen : PART_UNSEEN] = (float)slept;
+        /* A thread that wakes must wait for a core before it can end its stretch. */
+        takers[i] =
+            (Taker){fmax(whole - slept - parts[PART_CORE], 0), .odds = 1 + 30 * share_of(slept, whole)};
+    }
+    share_out(takers, count, queued);
+    for (unsigned i = 0; i < count; i++) {
+        double running = fmax(takers[i].room - takers[i].given, 0);
+        float *parts = pieces[i].parts.ns;
+        parts[PART_CORE] += (float)takers[i].given;
         parts[pieces[i].is_collecting ? PART_GC : PART_CPU] = (float)running;
     }
     if (faults > 0 || track->fault_windows)

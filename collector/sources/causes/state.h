@@ -217,6 +217,7 @@ struct Watch {
     double poll_cost_ns, busy_cores, jitter;
     bool is_waiting_to_settle, has_counters, has_states, hides_calls, hides_waits, hides_faults;
     bool has_stalled, is_putting_off; /* since the last poll: a stall has ended; the next was due */
+    bool has_let_stall_pass;
     GilAddresses gil;
 
     CpuQuota quota;
@@ -256,6 +257,8 @@ void tracks_note_stretch(void *watch, const Thread *thread, uint64_t until);
 void tracks_note_await(void *watch, const Thread *thread, const Frame *frame);
 /* Whether a poll now would tell more than a later one, as some stretch is long or has stalled. */
 bool tracks_need_poll(Watch *watch, uint64_t now);
+/* Whether a thread is awake in a stall that is new since the last poll. */
+bool tracks_are_stalling(Watch *watch, uint64_t now);
 /* Just after a drain. `all`: also the threads that have not moved. */
 void tracks_poll(Watch *watch, uint64_t now, bool all);
 void track_free(Track *track);

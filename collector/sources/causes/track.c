@@ -285,6 +285,20 @@ bool tracks_need_poll(Watch *watch, uint64_t now)
     return watch->has_stalled;
 }
 
+bool tracks_are_stalling(Watch *watch, uint64_t now)
+{
+    FOR_EACH_VALUE (const Thread, thread, watch_frames(watch)->threads) {
+        if (!thread->top || thread->now <= watch->polled_at || now < thread->now + LONG_STRETCH_NS)
+            continue;
+        TaskState state = {0};
+        if (piece_stall_ns(&(Piece){present_place(watch, thread), thread->now, thread->now, .end = now}) >
+                0 &&
+            task_read_state(watch->process->pid, thread->tid, &state) && state.state == 'R')
+            return true;
+    }
+    return false;
+}
+
 void tracks_poll(Watch *watch, uint64_t now, bool all)
 {
     const Frames *frames = watch_frames(watch);
@@ -317,5 +331,5 @@ void tracks_poll(Watch *watch, uint64_t now, bool all)
         quota_poll(watch, now);
     count_process(watch, &staged, cpu_ns, now);
     watch->polled_at = now;
-    watch->has_stalled = watch->is_putting_off = false;
+    watch->has_stalled = watch->is_putting_off = watch->has_let_stall_pass = false;
 }

@@ -70,6 +70,13 @@ static unsigned count_until(const Lane *lane, uint64_t time)
     return low;
 }
 
+/* An event loop that has nothing to run, and cannot get a core to wake on, is not blocked. */
+static Cause cause_for(const Told *told, Cause claimed)
+{
+    bool is_starved = !told->place && (told->cause == CAUSE_CORE || told->cause == CAUSE_THROTTLED);
+    return claimed == CAUSES || (claimed == CAUSE_LOOP && is_starved) ? told->cause : claimed;
+}
+
 static Account told_between(const Lane *lane, uint64_t start, uint64_t end, Cause cause)
 {
     Account account = {0};
@@ -77,7 +84,7 @@ static Account told_between(const Lane *lane, uint64_t start, uint64_t end, Caus
          i++) {
         const Told *told = told_at(lane, i);
         account_add(&account,
-                    (Entry){told->place, cause == CAUSES ? told->cause : cause, REASON_NONE,
+                    (Entry){told->place, cause_for(told, cause), REASON_NONE,
                             told->share * ms_between(MAX(told->start, start), MIN(told->end, end))});
     }
     return account;
