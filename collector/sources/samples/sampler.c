@@ -16,7 +16,7 @@ enum {
     ASKED_BREADTH = 8,
     /* Unasked: */
     BREADTH = 3,
-    PERIODS_WHILE_IMPORTING = 5,
+    PERIODS_WHILE_IMPORTING = 3,
     YOUTH_NS = 150000000, /* a command that is over by then costs nothing */
     QUIET_COST_FACTOR = 5000,
     QUIET_CHECK_NS = 80000000,

@@ -177,7 +177,7 @@ static bool find_symbol(Module *module, uint64_t address, Symbol *best)
     }
     *best = (Symbol){0};
     for (size_t i = low; i > 0 && starts[i - 1].offset == starts[low - 1].offset; i--) {
-        Symbol symbol;
+        Symbol symbol = {0};
         module_file_next(module->file, &(SymbolCursor){starts[i - 1].table, starts[i - 1].index}, &symbol);
         bool covers = symbol.size ? address - symbol.address < symbol.size
                                   : module_file_start_before(module->file, address) == symbol.address;
