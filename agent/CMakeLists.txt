@@ -3,6 +3,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/wait.c)
 add_library(libmip SHARED ${sources})
 set_target_properties(libmip PROPERTIES
   OUTPUT_NAME mip
@@ -47,6 +48,12 @@ target_link_options(libmip PRIVATE
 include(${PROJECT_SOURCE_DIR}/cmake/old_glibc.cmake)
 link_as_on_old_glibc(libmip)
 
+add_executable(mip-wait wait.c base/string.c)
+target_include_directories(mip-wait PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(mip-wait PRIVATE -fno-stack-protector -U_FORTIFY_SOURCE)
+target_link_options(mip-wait PRIVATE -nostdlib -static)
+
+install(TARGETS mip-wait DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/mip)
 install(TARGETS libmip)
 install(FILES ${PROJECT_SOURCE_DIR}/include/mip.h TYPE INCLUDE)
 if(NOT SKBUILD)

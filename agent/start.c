@@ -59,6 +59,17 @@ static void after_fork_in_child(void)
     ring_note_fork();
 }
 
+/* Until the collector is there, only the TSC is read as hooks will read it. */
+static void measure_floor(void)
+{
+    static _Atomic bool is_measured;
+    if ((!session.clock_is_tsc && session_is_early()) || atomic_exchange(&is_measured, true))
+        return;
+    /* They fit a new ring's first chunk. With no ring, they would count as dropped calls of the program's. */
+    for (int i = ring_open() ? FLOOR_CALLS : 0; i > 0; i--)
+        floor_probe();
+}
+
 static void start(void)
 {
     interposed_setup();
@@ -78,9 +89,7 @@ static void start(void)
     if ((this_process.block->is_root || this_process.block->is_early) && !session.welcome->is_quiet)
         __cxa_thread_atexit_impl(before_exit_handlers, NULL, &session);
     at_quick_exit(request_exit);
-    /* They fit a new ring's first chunk. With no ring, they would count as dropped calls of the program's. */
-    for (int i = ring_open() ? FLOOR_CALLS : 0; i > 0; i--)
-        floor_probe();
+    measure_floor();
 }
 
 /* Nearly every module's _init calls this if it is defined: after relocation and before constructors, so
@@ -95,8 +104,10 @@ __attribute__((visibility("default"))) void __gmon_start__(void)
         start();
         errno = error;
     }
-    if (session.welcome)
+    if (session.welcome) {
         modules_update(false);
+        measure_floor();
+    }
     spawn_finish();
 }
 

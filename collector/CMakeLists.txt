@@ -12,7 +12,7 @@ find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 
 # Everything but main(), so that the unit tests and fuzzers can link it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c ${CMAKE_CURRENT_SOURCE_DIR}/wait.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 add_library(collector STATIC ${sources})
 file(GLOB assets CONFIGURE_DEPENDS */assets/* */*/assets/*)
 embed_assets(collector ${assets})
@@ -35,10 +35,6 @@ add_executable(mip main.c)
 target_link_options(mip PRIVATE -Wl,--export-dynamic-symbol=mip_is_the_program)
 target_link_libraries(mip PRIVATE collector)
 install(TARGETS mip)
-
-add_executable(mip-wait wait.c store/files.c)
-target_include_directories(mip-wait PRIVATE . ${PROJECT_SOURCE_DIR}/include)
-install(TARGETS mip-wait DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/mip)
 
 # install_printed(FILE ARGUMENT...) installs what `mip ARGUMENT...` prints, as share/FILE.
 function(install_printed file)

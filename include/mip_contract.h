@@ -239,7 +239,8 @@ typedef struct {
     _Atomic uint32_t names_used, names_reserved; /* in sites; the file has room up to the second */
     _Atomic uint32_t orders;                     /* moves when `mip ctl` has left one in the socket */
     _Atomic uint64_t unclaimed_drops;            /* dropped calls of processes that got no block */
-    char to_next_cache_line[24];
+    _Atomic uint32_t has_seen_exit;              /* for mip-wait */
+    char to_next_cache_line[20];
     _Atomic uint64_t free_list; /* a count of changes << 32 | a chunk */
     _Atomic int32_t free_count;
     _Atomic uint32_t fresh, reserved; /* chunks ever handed out, and chunks that the file has room for */

@@ -14,7 +14,9 @@
 
 enum { PAGE = 4096 };
 
-static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+/* Always inlined: a child of vfork would write over the return address of its parent. */
+static inline __attribute__((always_inline)) long sys6(long number, long a, long b, long c, long d, long e,
+                                                       long f)
 {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     __asm__ volatile("syscall"

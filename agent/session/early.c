@@ -10,7 +10,7 @@
 #include "session/session.h"
 
 enum { PATIENCE_NS = 100000000, LEAST_FREE_MIB = 32 };
-enum { FIRST_CHUNKS = 3 }; /* for the program's block and its first ring; mip-wait reserves more */
+enum { FIRST_CHUNKS = 8 }; /* a block and a ring for a few programs; mip-wait reserves more */
 
 /* Where space is short, the collector weighs the other places. */
 static bool has_space(void)
@@ -24,8 +24,7 @@ static bool make_folder(EarlyFolder folder)
 {
     static const EarlyFolder template = BEST_PLACE "/" STORE_PREFIX "XXXXXX";
     static const char letters[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    uint64_t seed[] = {session_monotonic_ns(), (uint64_t)sys(getpid, 0)};
-    uint64_t lot = contract_hash(seed, sizeof seed);
+    uint64_t lot = (session_monotonic_ns() ^ (uint64_t)sys(getpid, 0) << 32) * 0x9e3779b97f4a7c15ULL >> 16;
     memcpy(folder, template, sizeof template);
     for (size_t i = sizeof BEST_PLACE "/" STORE_PREFIX - 1; folder[i]; i++, lot /= sizeof letters - 1)
         folder[i] = letters[lot % (sizeof letters - 1)];
@@ -90,14 +89,4 @@ bool early_make_recording(EarlyFolder folder)
     if (has_folder && !is_made)
         early_remove_recording(folder);
     return is_made;
-}
-
-void early_remove_recording(const EarlyFolder folder)
-{
-    static const char *const files[] = {PLANS_FILE, RECORDING_FILE, PRESENCE_FILE};
-    sys(close, STDIN_FILENO); /* there may be no other descriptor to spare */
-    long opened = sys(open, folder, O_PATH | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
-    for (size_t i = 0; i < sizeof files / sizeof *files; i++)
-        sys(unlinkat, opened, files[i], 0);
-    sys(rmdir, folder);
 }

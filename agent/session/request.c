@@ -145,6 +145,7 @@ void request_note_status(int status)
 static void leave_early(void)
 {
     announce_exit_without_system_calls(this_process.block);
+    session.recording->has_seen_exit = true;
     sys_futex_wake(&session.recording->doorbell);
     uint64_t due = session.welcome->collector_due;
     if (due && session_monotonic_ns() > due && polls_since(due) >= START_POLLS / 2)

@@ -19,7 +19,7 @@
 #include "session/request.h"
 #include "session/spawn.h"
 
-/* The recording that mip-wait watches has room for the blocks and first rings of so many. */
+/* mip-wait makes room for the blocks and first rings of so many. */
 enum { EARLY_LIMIT = 8 };
 
 Session session;

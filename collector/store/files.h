@@ -1,4 +1,4 @@
-/* The files of a recording. mip-wait needs these too, so they use libc alone. */
+/* The files of a recording. */
 #pragma once
 
 #include <stdbool.h>

@@ -139,11 +139,12 @@ static double sum(const double *values, Part first, Part last)
     return total;
 }
 
-/* Brief stretches are not told, so the stage's calls count too. */
+/* Where few stretches have been told, most were brief: then the stage's calls are counted. */
 double piece_stall_ns(const Piece *piece)
 {
     const Place *place = piece->place;
-    double count = MAX(place->tally.ended, (double)place->node->figures.calls);
+    double count =
+        place->tally.ended >= ENOUGH_TO_KNOW ? place->tally.ended : (double)place->node->figures.calls;
     double late_ns = (double)(piece->end - piece->began) * count - 2 * place->tally.ended_ns;
     return late_ns > 0 && count >= ENOUGH_TO_KNOW && !piece->is_collecting
                ? fmin(late_ns / count, piece_ns(piece))

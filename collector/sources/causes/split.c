@@ -150,7 +150,7 @@ DEFINE_ORDER(longest_first, Stall, COMPARE(b->ns, a->ns))
 
 static bool mostly_sleeps(const Taker *taker)
 {
-    return taker->odds >= 1;
+    return taker->odds > 1;
 }
 
 static GArray *find_stalls(const Taker *takers, const Piece *pieces, unsigned count)

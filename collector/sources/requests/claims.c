@@ -99,8 +99,8 @@ static Account sampled_between(const Lane *lane, uint64_t start, uint64_t end, C
         uint64_t moment = start + (end - start) * (2 * i + 1) / (2UL * MOMENTS);
         unsigned index = count_until(lane, moment);
         if (index < lane->stretches->len && told_at(lane, index)->start <= moment)
-            account_add(&account, (Entry){told_at(lane, index)->place, cause, REASON_NONE,
-                                          ms_between(start, end) / MOMENTS});
+            account_add(&account, (Entry){told_at(lane, index)->place, cause_for(told_at(lane, index), cause),
+                                          REASON_NONE, ms_between(start, end) / MOMENTS});
     }
     return account;
 }
