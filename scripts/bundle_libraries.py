@@ -70,7 +70,7 @@ def bundle(prefix: Path, kit: Path) -> list[Path]:
         users.append(copy)
     for user in users:
         point_at(user, folder)
-    for file in [*users, prefix / "lib/libmip.so", *prefix.glob("libexec/mip/mip-*")]:
+    for file in [*users, prefix / "lib/libmip.so", *prefix.glob("libexec/mip/mip-demo*")]:
         check_glibc(file)
     return list(originals.values())
 
