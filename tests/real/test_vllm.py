@@ -117,7 +117,9 @@ def test_a_request_s_time_leads_to_the_worker_s_operators(run):
 
 def test_a_handler_s_await_of_the_engine_is_no_io(run):
     stages = [stage for report in run.reports for stage in report["stages"]]
-    awaiting = max((s for s in stages if s["path"].startswith("POST")), key=lambda s: sum(s["causes"].values()))
+    awaiting = max(
+        (s for s in stages if s["path"].startswith("POST")), key=lambda s: sum(s["causes"].values())
+    )
     assert max(awaiting["causes"], key=awaiting["causes"].get) == "peer"
 
 
