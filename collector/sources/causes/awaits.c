@@ -158,8 +158,9 @@ void awaits_examine(Track *track, const Piece *await, double weight)
         wait_examine(&wait, weight);
 }
 
-/* A task turns to its request just before its stages are resumed. */
-void awaits_note_handing_back(void *watch, int tid, uint64_t time)
+/* A task turns to its request just before its stages are resumed. But where another task has streamed the
+ * response, the route's own has awaited an event until just after the end. */
+void awaits_note_handing_back(void *watch, int tid, uint64_t time, uint64_t away_until, uint64_t began)
 {
     const GArray *awaits = ((Watch *)watch)->awaits;
     unsigned low = 0;
@@ -168,10 +169,16 @@ void awaits_note_handing_back(void *watch, int tid, uint64_t time)
             low = (low + high) / 2 + 1;
         else
             high = (low + high) / 2;
-    const Piece *await = low < awaits->len ? &g_array_index(awaits, Piece, low) : NULL;
-    if (await && await->tid == tid && await->end < time + SHORTEST_LULL_NS &&
-        !(await->parts.ns[PART_TASKS] > 0))
-        await->place->tally.handed_ns += piece_ns(await);
+    for (unsigned i = low; i < MIN(awaits->len, low + EARLIER_AWAITS); i++) {
+        const Piece *await = &g_array_index(awaits, Piece, i);
+        bool fits = began ? await->is_for_peer && await->start >= began && await->start < time
+                          : i == low && await->end < time + SHORTEST_LULL_NS;
+        if (fits && await->tid == tid && (await->start + await->end) / 2 < away_until &&
+            !(await->parts.ns[PART_TASKS] > 0)) {
+            await->place->tally.handed_ns += piece_ns(await);
+            return;
+        }
+    }
 }
 
 /* A task that holds a lock across an await lets go of it when that ends. */

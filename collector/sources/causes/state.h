@@ -287,7 +287,7 @@ void waits_examine(Track *track, unsigned last, double weight);
 
 /* awaits.c */
 void awaits_examine(Track *track, const Piece *await, double weight);
-void awaits_note_handing_back(void *watch, int tid, uint64_t time);
+void awaits_note_handing_back(void *watch, int tid, uint64_t time, uint64_t away_until, uint64_t began);
 /* False unless another task's await ended it. It is one of watch->awaits. */
 bool awaits_find_releaser(const Watch *watch, Piece *await);
 void awaits_find_loop_blockers(const Track *track, Piece *await);

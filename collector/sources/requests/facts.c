@@ -138,6 +138,14 @@ static void enqueue(Part *part, Role role, const Sighting *sighting)
     inquiry->has_queued = true;
 }
 
+static uint64_t engine_ns(const Inquiry *inquiry)
+{
+    uint64_t ns = 0;
+    for (Phase phase = PHASE_QUEUE; phase < PHASES; phase++)
+        ns += inquiry->phase_ns[phase];
+    return ns;
+}
+
 static const char *take_about(Part *part, const Sighting *sighting, uint64_t other)
 {
     static const Cause waits[WAIT_KINDS] = {CAUSE_IO, CAUSE_PEER, CAUSE_QUEUE, CAUSE_LOOP, CAUSE_QUEUE};
@@ -177,6 +185,8 @@ static const char *take_about(Part *part, const Sighting *sighting, uint64_t oth
         return count ? add_tokens(part, sighting, count) : NULL;
     case ROLE_END:
     case ROLE_FINISH:
+        if (is_whole && role == ROLE_END && 2 * engine_ns(inquiry) > now - inquiry->start)
+            work_hand_back(sighting->lane, now, now, inquiry->start);
         if (is_whole && role == ROLE_END)
             inquiry_end(inquiry, now);
         else

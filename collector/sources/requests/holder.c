@@ -160,6 +160,7 @@ static void hand_over(Inquiry *inquiry, const Standing *next, uint64_t now, uint
         claim_share(claim_new(inquiry->lane, inquiry->held_since, now, inquiry->place, CAUSES), inquiry,
                     ms_between(inquiry->held_since, now));
     inquiry->follows_engine = inquiry->holder == HELD_BY_ENGINE;
+    inquiry->left_engine_at = inquiry->follows_engine ? now : inquiry->left_engine_at;
     inquiry->holder = next->holder;
     inquiry->lane = next->lane;
     inquiry->held_since = now;

@@ -100,6 +100,7 @@ struct Inquiry {
     Reason reason;      /* of the queue that it is in */
     Fullness fullness;  /* of the only engine, when it joined that queue */
     int last_tid;
+    uint64_t left_engine_at;
     double
         away_ms; /* since it left its event loop: its time with other threads and engines, less that in I/O */
     bool follows_engine, awaits_engine;
@@ -232,6 +233,8 @@ void holder_arrive(Inquiry *inquiry, Lane *lane, bool is_loop, uint64_t now);
 
 /* ---- work.c: threads that work for requests. ---- */
 void work_begin(Lane *lane, Inquiry *inquiry, const Sighting *sighting);
+/* See Observer.handed_back. */
+void work_hand_back(const Lane *lane, uint64_t now, uint64_t away_until, uint64_t began);
 /* Without `inquiry`, the innermost. */
 void work_end(Lane *lane, const Inquiry *inquiry, uint64_t now, const Place *awaits);
 

@@ -26,6 +26,14 @@ static void pause_innermost(Lane *lane, uint64_t now)
     inquiry->away_ms = lane->is_loop ? 0 : inquiry->away_ms;
 }
 
+void work_hand_back(const Lane *lane, uint64_t now, uint64_t away_until, uint64_t began)
+{
+    if (!lane->is_loop || !lane->member->process)
+        return;
+    EACH_OBSERVER (&lane->member->process->replay.frames, observer, handed_back)
+        observer->handed_back(observer->data, lane->tid, now, away_until, began);
+}
+
 static void resume_innermost(Lane *lane, uint64_t now, uint64_t ready_ns, const Place *place)
 {
     Inquiry *inquiry = innermost(lane);
@@ -35,10 +43,9 @@ static void resume_innermost(Lane *lane, uint64_t now, uint64_t ready_ns, const 
     inquiry->workers = g_slist_prepend(inquiry->workers, lane);
     bool was_held = inquiry->holder != HELD_BY_WAIT;
     holder_update(inquiry, now, ready_ns);
-    if (lane->is_loop && lane->member->process && (was_held || inquiry->away_ms > 0)) {
-        EACH_OBSERVER (&lane->member->process->replay.frames, observer, handed_back)
-            observer->handed_back(observer->data, lane->tid, now);
-    }
+    uint64_t away_until = was_held || inquiry->away_ms > 0 ? now : inquiry->left_engine_at;
+    if (away_until)
+        work_hand_back(lane, now, away_until, 0);
     inquiry->place = place ?: inquiry->place ? inquiry->place->top : NULL;
 }
 
