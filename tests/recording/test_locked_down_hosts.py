@@ -1,5 +1,6 @@
 """Containers and hosts that deny things. Most of these need root, to make namespaces or to change user."""
 
+import contextlib
 import os
 import re
 import secrets
@@ -51,6 +52,11 @@ def test_pid_1_gets_its_report_and_does_not_see_the_collector_in_wait(tmp_path):
 @needs_root
 def test_pid_1_killed_outright_leaves_its_periodic_report_and_no_other_is_overwritten(tmp_path):
     """Two containers share the folder, and each program is PID 1."""
+
+    def has_both():
+        with contextlib.suppress(FileNotFoundError):  # one is being moved aside for the other
+            return len({report["process"]["ended"] for report in reports_in(tmp_path)}) == 2
+
     private_shm = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/shm; exec "$@"', "sh"]
     variables = environment(tmp_path, STAGES, interval=0.05, LD_PRELOAD="")
     command = [*private_shm, *AS_PID_1, build("processes.c"), "hang"]
@@ -60,7 +66,7 @@ def test_pid_1_killed_outright_leaves_its_periodic_report_and_no_other_is_overwr
             record(tmp_path, [*AS_PID_1, build("endings.c")], STAGES, LD_PRELOAD="")
             # It is idle, so only this makes it write again.
             (tmp_path / "mip-1.1.json").unlink()
-            wait_until(lambda: len(reports_in(tmp_path)) == 2)
+            wait_until(has_both)
         finally:
             container.send_signal(signal.SIGKILL)
     found = {report["process"]["ended"]: report.calls for report in reports_in(tmp_path)}
