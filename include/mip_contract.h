@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CONTRACT_VERSION 0x6d6970000000000bULL
+#define CONTRACT_VERSION 0x6d6970000000000cULL
 #define BEST_PLACE "/dev/shm"
 #define STORE_PREFIX "mip-recording-"
 #define RECORDING_FILE "recording"
@@ -213,6 +213,7 @@ typedef struct {
     _Atomic uint64_t exec_at; /* clock at its latest attempt to exec */
     _Atomic uint64_t losses[LOSSES];
     _Atomic uint32_t wants_cupti;          /* from the collector: time every kernel for now */
+    _Atomic uint32_t has_default_stages;   /* from the collector: only modules of interest need a plan */
     uint32_t exit_status;                  /* 1 + the status that it exits with; 0 if unknown */
     uint64_t drained_until, calls_drained; /* from the collector, for `mip recover` */
     /* One request at a time. The library releases `asked` after the fields below and rings the doorbell;

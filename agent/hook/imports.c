@@ -17,12 +17,24 @@ static const void *tag_address(const struct dl_phdr_info *info, const Elf64_Dyn 
     return (const void *)(value && !segment_at(info, value)->p_memsz ? value + info->dlpi_addr : value);
 }
 
-void imports_visit(const struct dl_phdr_info *info, ImportVisitor *visit, void *data)
+static const Elf64_Dyn *dynamic_section(const struct dl_phdr_info *info)
 {
-    const Elf64_Dyn *dynamic = NULL;
     for (const Elf64_Phdr *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++)
         if (segment->p_type == PT_DYNAMIC)
-            dynamic = (const Elf64_Dyn *)(info->dlpi_addr + segment->p_vaddr);
+            return (const Elf64_Dyn *)(info->dlpi_addr + segment->p_vaddr);
+    return NULL;
+}
+
+const char *imports_own_name(const struct dl_phdr_info *info)
+{
+    const Elf64_Dyn *dynamic = dynamic_section(info);
+    const char *strings = tag_address(info, dynamic, DT_STRTAB);
+    return strings ? strings + tag_value(dynamic, DT_SONAME) : "";
+}
+
+void imports_visit(const struct dl_phdr_info *info, ImportVisitor *visit, void *data)
+{
+    const Elf64_Dyn *dynamic = dynamic_section(info);
     const Elf64_Sym *symbols = tag_address(info, dynamic, DT_SYMTAB);
     const char *strings = tag_address(info, dynamic, DT_STRTAB);
     const struct {

@@ -8,16 +8,24 @@
 #include "hook/imports.h"
 #include "preset_modules.h"
 
-/* Of the presets' modules, OpenMP's runtimes, the driver and the interpreter. */
-static const char *const name_parts[] = {PRESET_MODULES, "libgomp", "libomp", "libiomp", "libcuda", "python"};
+static const char *const name_parts[] = {PRESET_MODULES, "libcuda"};
+
+/* The loader's count of loads when no module was of interest. */
+static unsigned long long dull_at;
 
 static bool has_name_of_interest(const char *path)
 {
-    const char *slash = strrchr(path, '/');
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     for (size_t i = 0; i < sizeof name_parts / sizeof *name_parts; i++)
-        if (strstr(slash ? slash : path, name_parts[i]))
+        if (strstr(name, name_parts[i]))
             return true;
-    return false;
+    return strncmp(name, "lib", 3) == 0 && strstr(name, "omp"); /* an OpenMP runtime */
+}
+
+/* It may have been loaded through a link, as OpenBLAS is through liblapack.so.3. */
+static bool has_library_name_of_interest(const struct dl_phdr_info *info)
+{
+    return has_name_of_interest(info->dlpi_name) || has_name_of_interest(imports_own_name(info));
 }
 
 static bool has_program_name_of_interest(void)
@@ -36,15 +44,18 @@ static void check_import(const char *symbol, UNUSED const Elf64_Rela *relocation
 
 bool module_is_of_interest(const struct dl_phdr_info *info)
 {
+    if (info->dlpi_adds == dull_at)
+        return false;
     bool is_of_interest =
-        *info->dlpi_name ? has_name_of_interest(info->dlpi_name) : has_program_name_of_interest();
+        *info->dlpi_name ? has_library_name_of_interest(info) : has_program_name_of_interest();
     if (!is_of_interest)
         imports_visit(info, check_import, &is_of_interest);
     return is_of_interest;
 }
 
-static int check_module(struct dl_phdr_info *info, UNUSED size_t size, UNUSED void *data)
+static int check_module(struct dl_phdr_info *info, UNUSED size_t size, void *loads)
 {
+    *(unsigned long long *)loads = info->dlpi_adds;
     return module_is_of_interest(info);
 }
 
@@ -53,5 +64,9 @@ extern const char *Py_GetVersion(void) __attribute__((weak, visibility("default"
 
 bool any_module_is_of_interest(void)
 {
-    return Py_GetVersion || dl_iterate_phdr(check_module, NULL);
+    unsigned long long loads = 0;
+    if (Py_GetVersion || dl_iterate_phdr(check_module, &loads))
+        return true;
+    dull_at = loads;
+    return false;
 }

@@ -1,5 +1,5 @@
-/* Which modules the default settings may have a use for. The collector decides that for itself; this is for
- * the time before there is one, and may err towards yes. */
+/* Which modules the default settings may have a use for. The others are no reason to start the collector, or
+ * to wait for it. This may err towards yes. */
 #pragma once
 
 #include <link.h>

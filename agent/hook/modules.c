@@ -168,11 +168,18 @@ static long write_path(char *path, const char *name)
     return start + length;
 }
 
-/* Finds nothing if the module is gone, or is no reason to start the collector. */
+/* A program may have its OpenMP runtime linked in. */
+static bool is_worth_asking(const struct dl_phdr_info *info, const ProcessBlock *block)
+{
+    bool is_picky = session_is_early() || (block->has_default_stages && *info->dlpi_name);
+    return !is_picky || module_is_of_interest(info);
+}
+
+/* Finds nothing if the module is gone, or of no interest. */
 static int describe_module(struct dl_phdr_info *info, UNUSED size_t size, void *data)
 {
     Visit *visit = data;
-    if (!is_at(visit->module, info) || (session_is_early() && !module_is_of_interest(info)))
+    if (!is_at(visit->module, info) || !is_worth_asking(info, visit->block))
         return 0;
     char *path = visit->block->text;
     long length;

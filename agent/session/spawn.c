@@ -67,8 +67,9 @@ static void close_from(unsigned first)
         sys(close, fd);
 }
 
-/* In these two, the child borrows the keeper's copy of the memory, never the program's own. Each returns its
- * pid, or a negative number. */
+/* In these two, the child borrows the keeper's copy of the memory, never the program's own: before
+ * Linux 5.16, a seccomp filter that kills a process kills all that share its memory. Each returns its pid, or
+ * a negative number. */
 
 static long start_collector(const Command *command, char **environment)
 {

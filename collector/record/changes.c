@@ -166,6 +166,7 @@ static Steering *find_steering(const Changes *changes, int pid)
 static void give_selection(const Changes *changes, Process *process, const Selection *selection)
 {
     process->selection = selection;
+    process->block->has_default_stages = false;
     process->steering = process->steering ?: steering_new(NULL);
     process->block->python_patterns = python_list(changes, selection);
 }

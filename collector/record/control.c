@@ -104,6 +104,7 @@ void control_equip(Control *control, Process *process)
         if (order->verb == VERB_SAMPLE && control_covers(control, order->pid, process->pid))
             samples_set_rate(process, (uint64_t)order->number);
     changes_admit(control->changes, process);
+    process->block->has_default_stages = !process->steering && !selection_is_users(process->selection);
 }
 
 static void remember(Control *control, const Order *order)

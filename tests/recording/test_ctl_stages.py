@@ -155,9 +155,18 @@ def test_workers_are_changed_though_they_have_recorded_nothing_or_come_later(tmp
     assert found == {silent: ({"hot": 1}, 1), forked: ({"hot": 4}, 4), spawned: ({"hot": 3}, 3)}
 
 
-def test_an_entry_waits_for_a_module_that_loads_later(tmp_path):
-    with steered(tmp_path) as server:
+@pytest.mark.parametrize("stages", ["window", None])
+def test_an_entry_waits_for_a_module_that_loads_later(tmp_path, stages):
+    with steered(tmp_path, stages) as server:
         assert "no module of that name" in server.ctl("add", "cbrt@libm", status=1).stderr
+        server.tell("load")
+        assert server.snapshot().hook("cbrt@libm")["calls"] == 1
+
+
+def test_a_stage_can_be_added_to_a_library_that_no_preset_names(tmp_path):
+    with steered(tmp_path, None) as server:
+        server.tell("load")
+        assert server.ctl("add", "cbrt@libm").stdout.startswith("added cbrt in libm")
         server.tell("load")
         assert server.snapshot().hook("cbrt@libm")["calls"] == 1
 
