@@ -53,7 +53,6 @@ typedef struct {
     uint64_t words[RECORD_WORDS], word_count; /* the latest, in a circle */
     Node *described;
     uint64_t described_start, described_end;
-    uint64_t tag; /* whom it works for, in the terms of the observer that sets it from a record; or 0 */
     /* Where it is within the call on top: 0 at the start, else 1 + the ordinal of the child that it left. */
     uint32_t after;
     uint64_t left_at;     /* when a call last ended on it */
@@ -66,12 +65,10 @@ typedef struct {
 enum { BRIEF_STRETCH_NS = 50000 };
 typedef struct {
     int tid;
-    Node *node;    /* whose own time it is; NULL outside the stages */
-    uint64_t call; /* the Breakdown.id of the top-level call that it is in; or 0 */
-    uint64_t tag;  /* its thread's */
+    Node *node; /* whose own time it is; NULL outside the stages */
     uint64_t start, end;
     bool is_await; /* the call was off its thread, which ran other things */
-    Causes causes; /* they add up to end - start */
+    Causes causes; /* they add up to end - start, less any brief stretches amid a run of such */
 } ExplainedStretch;
 
 /* How those above learn what is replayed. Any of the functions may be NULL. */

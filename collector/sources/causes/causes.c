@@ -59,6 +59,7 @@ static void watch_init(Watch *watch, Model *model, Process *process)
 
 static void watch_clear(Watch *watch)
 {
+    watch->model->awake -= watch->awake;
     g_hash_table_unref(watch->tracks);
     g_hash_table_unref(watch->places);
     g_hash_table_unref(watch->calls);

@@ -5,6 +5,7 @@
 
 enum { POINTS_PER_STAGE = 64, CLAIM_LIMIT = 256, MOST_MADE_UP = 20 /* times what was measured */ };
 enum { ENOUGH_TO_KNOW = 20 }; /* stretches, or samples */
+#define NEARLY_ALL 0.95
 
 static guint hash_place(const void *data)
 {
@@ -139,9 +140,18 @@ static double sum(const double *values, Part first, Part last)
     return total;
 }
 
+void place_add_sample(Place *place, Part seen)
+{
+    place->seen[seen]++;
+    double all = sum(place->seen, PART_CPU, PART_UNSEEN);
+    place->is_awake = all >= ENOUGH_TO_KNOW && place->seen[PART_CPU] > NEARLY_ALL * all;
+}
+
 /* Where few stretches have been told, most were brief: then the stage's calls are counted. */
 double piece_stall_ns(const Piece *piece)
 {
+    if (piece->joined)
+        return 0;
     const Place *place = piece->place;
     double count =
         place->tally.ended >= ENOUGH_TO_KNOW ? place->tally.ended : (double)place->node->figures.calls;
@@ -156,7 +166,7 @@ bool place_always_sleeps(const Place *place)
     double all = sum(place->seen, PART_CPU, PART_UNSEEN), most = 0;
     for (Part part = PART_TIMER; part < PART_UNSEEN; part++)
         most = place_is_outside(place) ? most + place->seen[part] : fmax(most, place->seen[part]);
-    return all >= ENOUGH_TO_KNOW && most > 0.95 * all;
+    return all >= ENOUGH_TO_KNOW && most > NEARLY_ALL * all;
 }
 
 static void spread(Parts *parts, Part from, const double *like, Part first, Part last)

@@ -42,6 +42,8 @@ void quota_poll(Watch *watch, uint64_t now)
 
 void quota_explain(const Watch *watch, Piece *piece)
 {
+    if (!watch->throttlings->len)
+        return;
     double ns = 0;
     FOR_EACH (const Interval, throttling, watch->throttlings)
         ns +=

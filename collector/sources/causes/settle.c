@@ -34,8 +34,7 @@ static Round begin_round(Model *model, uint64_t until)
             g_ptr_array_add(model->active, track);
         for (unsigned i = track->settled; is_due(track, i, until); i++) {
             Piece *piece = piece_at(track, i);
-            if (track->watch->throttlings->len)
-                quota_explain(track->watch, piece);
+            quota_explain(track->watch, piece);
             ns += piece_ns(piece);
             ends += piece->is_last;
         }
@@ -76,15 +75,15 @@ static void book(Watch *watch, const Piece *piece, const Parts *complete)
 {
     for (Part part = 0; part < PARTS; part++)
         piece->place->booked[part] += piece->parts.ns[part];
-    piece->place->tally.ended += piece->is_last;
-    piece->place->tally.ended_ns += piece->is_last ? (double)(piece->end - piece->began) : 0;
+    piece->place->tally.ended += piece->is_last + piece->joined;
+    piece->place->tally.ended_ns += piece->is_last ? (double)(piece->end - piece->began) - piece->gaps_ns : 0;
     if (piece->call)
         slow_calls_add(watch, piece);
     EACH_OBSERVER (watch_frames(watch), observer, stretch) {
         Node *node = piece->place->node;
         observer->stretch(observer->data,
-                          &(ExplainedStretch){piece->tid, node_is_reported(node) ? node : NULL, piece->call,
-                                              piece->tag, piece->start, piece->end, piece->place->is_await,
+                          &(ExplainedStretch){piece->tid, node_is_reported(node) ? node : NULL, piece->start,
+                                              piece->end, piece->place->is_await,
                                               causes_with_team(piece->place, complete)});
     }
 }
@@ -128,7 +127,8 @@ static void settle_piece(Track *track, unsigned index, const Round *round)
         place->is_leading |= leads;
         if (parts.ns[PART_GIL] > 0)
             gil_find_holder(track, piece, &parts);
-        double stands_for = piece->is_last && has_company(watch) ? draw_weight(round, piece) : 0;
+        double stands_for =
+            piece->is_last && !piece->joined && has_company(watch) ? draw_weight(round, piece) : 0;
         if (stands_for > 0)
             waits_examine(track, index, stands_for);
     } else if (place_is_outside(place) && piece->is_judged) {

@@ -1,6 +1,7 @@
 /* The model that docs/verdict.md describes. Times are nanoseconds of the collector's clock.
  *
- *   track.c   cuts each thread's time into pieces, and reads /proc
+ *   track.c   cuts each thread's time into pieces
+ *   poll.c    reads what the kernel has counted
  *   split.c   shares what the kernel counted between two readings among the pieces
  *   faults.c  does so for page faults
  *   settle.c  books them a moment later, once the quota and the other threads are known
@@ -13,7 +14,7 @@
 #include "base/task.h"
 #include "process/snapshot.h"
 
-enum { US = 1000, MS = 1000000 };
+enum { US = 1000, MS = 1000000, LONG_STRETCH_NS = 5 * MS };
 
 /* What is measured. Which cause a sleep has depends on who ends it. */
 typedef enum {
@@ -112,6 +113,7 @@ typedef struct Place {
     bool is_leading;  /* the tree's first thread comes here */
     bool hosts_loop;  /* an event loop waits here */
     bool is_for_work; /* as of the latest report */
+    bool is_awake;    /* at nearly all of its samples, and those are enough */
 
     double seen[PARTS]; /* samples; those that found it awake are under PART_CPU */
     double booked[PARTS];
@@ -126,16 +128,18 @@ typedef struct Place {
     GHashTable *claims; /* Place -> Causes: its waits for this one, should they prove to be such; or NULL */
 } Place;
 
-/* A stretch, or as much of one as lies between two readings. */
+/* A stretch, or as much of one as lies between two readings; or a run of short ones that track.c joined. */
 typedef struct {
     Place *place;
     uint64_t began; /* the stretch */
-    uint64_t start, end, call, tag;
+    uint64_t start, end, call;
     Parts parts;
     uint32_t waker; /* a Track.id, or 0 */
     int tid;
     Part seen;        /* by the latest sample of the stretch; PART_UNREAD without one */
     float ready_ns;   /* of an await that another task ended, the time since; else 0 */
+    float gaps_ns;    /* between the stretches of a run */
+    uint8_t joined;   /* how many more than one those are */
     bool is_for_peer; /* an await of a lock, an event or a queue */
     bool is_released_by_stage;
     bool is_last, is_opening, is_collecting, is_judged, has_sought_waker;
@@ -197,6 +201,7 @@ typedef struct {
     GHashTable *tracks; /* by id */
     GPtrArray *active;  /* Track: those that may have ended a wait in this round of settling */
     uint32_t last_id;
+    unsigned awake; /* threads, at the latest poll of each process */
     uint64_t settled_until;
 } Model;
 
@@ -213,7 +218,7 @@ struct Watch {
     GHashTable *calls; /* see slow.c */
 
     uint64_t polled_at, active_at, events_seen;
-    unsigned experience, stages_seen, cores;
+    unsigned experience, stages_seen, cores, awake;
     double poll_cost_ns, busy_cores, jitter;
     bool is_waiting_to_settle, has_counters, has_states, hides_calls, hides_waits, hides_faults;
     bool has_stalled, is_putting_off; /* since the last poll: a stall has ended; the next was due */
@@ -244,7 +249,7 @@ static inline Piece *piece_at(const Track *track, unsigned index)
 
 static inline double piece_ns(const Piece *piece)
 {
-    return (double)(piece->end - piece->start);
+    return (double)(piece->end - piece->start) - piece->gaps_ns;
 }
 
 static inline bool place_is_outside(const Place *place)
@@ -255,13 +260,19 @@ static inline bool place_is_outside(const Place *place)
 /* track.c */
 void tracks_note_stretch(void *watch, const Thread *thread, uint64_t until);
 void tracks_note_await(void *watch, const Thread *thread, const Frame *frame);
+Track *track_of(Watch *watch, int tid, uint64_t since);
+void track_free(Track *track);
+Place *track_present_place(Watch *watch, const Thread *thread);
+/* Adds what has passed of the thread's present stretch. */
+Piece *track_cut(Track *track, const Thread *thread, uint64_t end);
+
+/* poll.c */
 /* Whether a poll now would tell more than a later one, as some stretch is long or has stalled. */
 bool tracks_need_poll(Watch *watch, uint64_t now);
 /* Whether a thread is awake in a stall that is new since the last poll. */
 bool tracks_are_stalling(Watch *watch, uint64_t now);
 /* Just after a drain. `all`: also the threads that have not moved. */
 void tracks_poll(Watch *watch, uint64_t now, bool all);
-void track_free(Track *track);
 
 /* split.c. Returns the CPU time that it gave out. */
 double split_window(Track *track, const Window *window);
@@ -296,6 +307,7 @@ void awaits_find_loop_blockers(const Track *track, Piece *await);
 GHashTable *places_new(void);
 Place *place_of(Watch *watch, Node *node, uint32_t after, PlaceKind kind);
 void places_follow_heirs(void *watch);
+void place_add_sample(Place *place, Part seen);
 /* How much of a piece is later than its place's stretches usually end, by a good margin. */
 double piece_stall_ns(const Piece *piece);
 /* Whether samples hardly ever find it awake; or, in a stage, in any but one kind of sleep. */

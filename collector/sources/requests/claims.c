@@ -190,7 +190,7 @@ static void make_room(Lane *lane)
 
 void claims_add_stretch(Lane *lane, const Place *place, const ExplainedStretch *stretch)
 {
-    double ms = causes_total(&stretch->causes);
+    double ms = ms_between(stretch->start, stretch->end);
     uint64_t after = lane->stretches->len ? told_at(lane, lane->stretches->len - 1)->end : 0;
     if (stretch->end <= MAX(stretch->start, after))
         return;
