@@ -30,6 +30,7 @@ class Adapter:
         self.has_router = self.is_prepared = False
         self.routes: dict[tuple[str, str, str], tuple[int, bytes]] = {}
         self.handlers: dict[int, object] = {}  # by address, as a handler's class may define __eq__
+        self.descriptors: dict[int, tuple[object, object]] = {}  # by the address of a scope's client
 
     # ---- Applications ----
 
@@ -38,21 +39,30 @@ class Adapter:
         self.is_prepared = True
         self.presets.adapter_named(self.host, "handovers.install")()
 
+    def find_descriptor(self, client: object, connection: object) -> tuple[object, object]:
+        """A server makes one pair of host and port for each connection, and that pair can be kept."""
+        transport = self.core.peek(connection, "transport")
+        descriptor = self.core.peek(transport, "_sock_fd")
+        if descriptor is None and type(transport).__module__ == "uvloop.loop":
+            socket = transport.get_extra_info("socket")
+            descriptor = socket and socket.fileno()
+        if len(self.descriptors) >= REMEMBERED:
+            self.descriptors.clear()
+        if type(client) is tuple:
+            self.descriptors[id(client)] = client, descriptor
+        return client, descriptor
+
     def begin_asgi(self, scope: Any, send: object) -> Advice | None:
         if type(scope) is not dict or scope.get("type") != "http":
             return None
         if not self.is_prepared:
             self.prepare()
-        peek, shown, headers = self.core.peek, None, scope.get("headers")
+        shown, headers, client = None, scope.get("headers"), scope.get("client")
         for header in headers if type(headers) is list else ():
             if type(header) is tuple and header[0] == b"x-request-id":
                 shown = header[1]
-        connection = peek(send, "__self__")
-        transport = peek(connection, "transport")
-        descriptor = peek(transport, "_sock_fd")
-        if descriptor is None and type(transport).__module__ == "uvloop.loop":
-            socket = transport.get_extra_info("socket")
-            descriptor = socket and socket.fileno()
+        connection = self.core.peek(send, "__self__")
+        _, descriptor = self.descriptors.get(id(client)) or self.find_descriptor(client, connection)
         request = self.Request(scope.get("method"), shown, self.probes.IN_LOOP, descriptor, connection)
         site = 0 if self.has_router else self.route("/*", None, request)
         return site, request.leave, request, self.core.stand_in(send, request.send)
@@ -231,8 +241,8 @@ def request_class(web: Adapter) -> type[Any]:
             fact(end, 0, self.id)
             self.id = self.connection = None
 
-        @guard
         def send(self, message: object = None, *_: object) -> None:
+            """It needs no guard: it cannot fail."""
             kind = peek(message, "type")
             if type(kind) is not str or self.id is None:
                 return
