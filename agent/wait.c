@@ -54,7 +54,7 @@ static int run(long count, char **arguments)
         sys(write, STDERR_FILENO, usage, sizeof usage - 1);
         return 2;
     }
-    const char *path = arguments[2], *command[] = {arguments[1], "collect", "--take-over", path, NULL};
+    const char *path = arguments[2], *command[] = EARLY_TAKE_OVER(arguments[1], path);
     long folder = sys(open, path, O_PATH | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
     long recording = sys(openat, folder, RECORDING_FILE, O_RDWR | O_CLOEXEC);
     long presence = sys(openat, folder, PRESENCE_FILE, O_RDWR | O_CLOEXEC);

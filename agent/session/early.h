@@ -14,6 +14,12 @@ typedef char EarlyFolder[sizeof BEST_PLACE "/" STORE_PREFIX "XXXXXX"];
  * kill it here. It leaves the plans, locked, as its standard input. On failure, nothing is left. */
 bool early_make_recording(EarlyFolder folder);
 
+/* The command by which the collector takes it over. */
+#define EARLY_TAKE_OVER(collector, folder)                                                                   \
+    {                                                                                                        \
+        collector, "collect", "--take-over", folder, NULL                                                    \
+    }
+
 static inline void early_remove_recording(const char *folder)
 {
     static const char *const files[] = {PLANS_FILE, RECORDING_FILE, PRESENCE_FILE};

@@ -88,7 +88,7 @@ static long start_waiter(const Command *command, char **environment)
     static EarlyFolder folder;
     static volatile bool is_made;
     const char *arguments[] = {command->waiter, command->collector, folder, NULL};
-    const char *without_waiting[] = {command->collector, "collect", "--take-over", folder, NULL};
+    const char *without_waiting[] = EARLY_TAKE_OVER(command->collector, folder);
     long child = sys(clone, CLONE_VM | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
     if (child == 0) {
         if ((is_made = early_make_recording(folder))) {

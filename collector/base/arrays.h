@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -41,6 +42,24 @@ static inline GArray *array_owning(unsigned size, GDestroyNotify clear)
     GArray *array = g_array_new(FALSE, TRUE, size);
     g_array_set_clear_func(array, clear);
     return array;
+}
+
+/* How many of the first `count` elements have a field `end` of at most `time`. They are in that order. */
+#define COUNT_UNTIL(type, array, count, time)                                                                \
+    array_count_until((array)->data, sizeof(type), offsetof(type, end), count, time)
+
+static inline unsigned array_count_until(const char *data, size_t size, size_t end_offset, unsigned count,
+                                         uint64_t time)
+{
+    unsigned low = 0;
+    for (unsigned high = count; low < high;) {
+        unsigned middle = low + (high - low) / 2;
+        if (*(const uint64_t *)(const void *)(data + middle * size + end_offset) <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 /* Runs the next statement with `item` pointing to each element of a GArray. */

@@ -100,3 +100,12 @@ GHashTable *code_find_addresses(const ModuleFile *file, uint64_t address, uint64
     }
     return addresses;
 }
+
+uint64_t code_plt_slot(const Code *code, uint64_t address)
+{
+    Instruction first;
+    if (!code_decode(code, address, &first) ||
+        (instruction_is(&first, ZYDIS_MNEMONIC_ENDBR64) && !code_decode(code, first.end, &first)))
+        return 0;
+    return instruction_is(&first, ZYDIS_MNEMONIC_JMP) && first.is_rip_relative ? first.target : 0;
+}

@@ -30,5 +30,8 @@ static inline bool instruction_is(const Instruction *instruction, ZydisMnemonic 
     return instruction->decoded.mnemonic == mnemonic;
 }
 
+/* The GOT slot that an entry of the PLT jumps through; 0 for other code. */
+uint64_t code_plt_slot(const Code *code, uint64_t address);
+
 /* The set of addresses that a function's code takes, as an ifunc does those of its implementations. */
 GHashTable *code_find_addresses(const ModuleFile *file, uint64_t address, uint64_t size);

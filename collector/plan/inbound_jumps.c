@@ -55,19 +55,11 @@ static bool range_enters(const ModuleFile *file, const Code *code, Entrance entr
     return false;
 }
 
-static bool is_plt_entry(const Code *code, uint64_t address)
-{
-    Instruction first;
-    return code_decode(code, address, &first) &&
-           (!instruction_is(&first, ZYDIS_MNEMONIC_ENDBR64) || code_decode(code, first.end, &first)) &&
-           instruction_is(&first, ZYDIS_MNEMONIC_JMP) && first.is_rip_relative;
-}
-
 /* A compiler puts a function's rare paths, such as its catch blocks, far away; they jump back. */
 static bool piece_enters(const ModuleFile *file, const Code *code, Entrance entrance, uint64_t target,
                          GHashTable *searched)
 {
-    if (target < code->low || target >= code->high || is_plt_entry(code, target))
+    if (target < code->low || target >= code->high || code_plt_slot(code, target))
         return false;
     uint64_t first = module_file_start_before(file, target);
     if (first < code->low || target - first > PIECE_LIMIT)

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const Pattern *pattern;
     const char *own_piece; /* the one that it shares least, and so the likeliest to be missing */
+    char *own_word;        /* the same, after its length */
 } Member;
 
 typedef struct {
@@ -75,6 +76,11 @@ static const char *least_shared_piece(const Pattern *pattern, GHashTable *uses)
     return best;
 }
 
+static void clear_member(void *member)
+{
+    g_free(((Member *)member)->own_word);
+}
+
 static void clear_gate(void *gate)
 {
     g_array_unref(((Gate *)gate)->members);
@@ -103,11 +109,12 @@ static GArray *make_gates(const ModuleFile *file, const char *loaded_as, const S
     }
     g_autoptr(GHashTable) members_by_piece = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; includes && i < active->len; i++) {
-        Member member = {active->pdata[i], least_shared_piece(active->pdata[i], uses)};
+        const char *own = least_shared_piece(active->pdata[i], uses);
+        Member member = {active->pdata[i], own, g_strdup_printf("%zu%s", strlen(own), own)};
         Gate gate = {most_shared_piece(member.pattern, uses), NULL};
         gate.members = g_hash_table_lookup(members_by_piece, gate.piece);
         if (!gate.members) {
-            gate.members = g_array_new(FALSE, FALSE, sizeof(Member));
+            gate.members = array_owning(sizeof(Member), clear_member);
             g_hash_table_insert(members_by_piece, (void *)gate.piece, gate.members);
             g_array_append_val(gates, gate);
         }
@@ -131,8 +138,7 @@ static bool lacks_word(const Member *member, const char *symbol)
     if (pattern->is_glob || !*member->own_piece || symbol_is_mangled(pattern->name) ||
         !g_str_has_prefix(symbol, "_ZN") || strchr(symbol, '$'))
         return false;
-    g_autofree char *word = g_strdup_printf("%zu%s", strlen(member->own_piece), member->own_piece);
-    return !strstr(symbol, word);
+    return !strstr(symbol, member->own_word);
 }
 
 static bool comes_before(const Selection *selection, const Pattern *a, const Pattern *b)

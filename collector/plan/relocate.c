@@ -49,13 +49,9 @@ static uint64_t function_end(const ModuleFile *file, const Function *function, c
 /* The GOT slot that it jumps through, directly or by way of the PLT; or 0. */
 static uint64_t slot_jumped_through(const Code *code, const Instruction *instruction)
 {
-    Instruction plt;
-    if (instruction->is_branch && !instruction_is(instruction, ZYDIS_MNEMONIC_CALL)) {
-        if (!code_decode(code, instruction->target, &plt) ||
-            (instruction_is(&plt, ZYDIS_MNEMONIC_ENDBR64) && !code_decode(code, plt.end, &plt)))
-            return 0;
-        instruction = &plt;
-    }
+    if (instruction->is_branch)
+        return instruction_is(instruction, ZYDIS_MNEMONIC_CALL) ? 0
+                                                                : code_plt_slot(code, instruction->target);
     return instruction_is(instruction, ZYDIS_MNEMONIC_JMP) && instruction->is_rip_relative
                ? instruction->target
                : 0;

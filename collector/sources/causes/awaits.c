@@ -163,12 +163,7 @@ void awaits_examine(Track *track, const Piece *await, double weight)
 void awaits_note_handing_back(void *watch, int tid, uint64_t time, uint64_t away_until, uint64_t began)
 {
     const GArray *awaits = ((Watch *)watch)->awaits;
-    unsigned low = 0;
-    for (unsigned high = awaits->len; low < high;)
-        if (g_array_index(awaits, Piece, (low + high) / 2).end < time)
-            low = (low + high) / 2 + 1;
-        else
-            high = (low + high) / 2;
+    unsigned low = COUNT_UNTIL(Piece, awaits, awaits->len, time - 1);
     for (unsigned i = low; i < MIN(awaits->len, low + EARLIER_AWAITS); i++) {
         const Piece *await = &g_array_index(awaits, Piece, i);
         bool fits = began ? await->is_for_peer && await->start >= began && await->start < time

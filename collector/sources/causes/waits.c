@@ -13,15 +13,7 @@ enum {
 
 unsigned track_count_until(const Track *track, uint64_t time)
 {
-    unsigned low = 0, high = track->split;
-    while (low < high) {
-        unsigned middle = low + (high - low) / 2;
-        if (piece_at(track, middle)->end <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_UNTIL(Piece, track->pieces, track->split, time);
 }
 
 static Doing doing_in(Piece *piece, bool is_gap)

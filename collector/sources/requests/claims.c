@@ -61,13 +61,7 @@ static const Told *told_at(const Lane *lane, unsigned index)
 /* How many end by that time. */
 static unsigned count_until(const Lane *lane, uint64_t time)
 {
-    unsigned low = 0;
-    for (unsigned high = lane->stretches->len; low < high;)
-        if (told_at(lane, (low + high) / 2)->end <= time)
-            low = (low + high) / 2 + 1;
-        else
-            high = (low + high) / 2;
-    return low;
+    return COUNT_UNTIL(Told, lane->stretches, lane->stretches->len, time);
 }
 
 /* An event loop that has nothing to run, and cannot get a core to wake on, is not blocked. */
