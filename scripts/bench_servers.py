@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What mip costs a server with no setting, its collector included, beside other profilers.
 
-Usage: scripts/bench_servers.py [--starts N] [--rounds N] [--youth SECONDS] [--alone] [service] [llama] [vllm]
+Usage: scripts/bench_servers.py [--starts N] [--seconds N] [--youth N] [--alone] [service] [llama] [vllm]
 Run it with the tests' Python. docs/performance.md has the method.
 """
 
@@ -29,7 +29,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 harness, llama, recorder, vllm = map(importlib.import_module, ("harness", "llama", "recorder", "vllm_server"))
 
 SERVICE = ROOT / "scripts/programs/small_service.py"
-TURN_SECONDS, STEADY_SECONDS, SATURATED = 0.3, 20, 8
+TURN_SECONDS, PEER_TURN_SECONDS, STEADY_SECONDS, SATURATED = 0.03, 0.3, 10, 8
 PROMPT = "The quick brown fox jumps over the lazy dog. " * 2
 COMPLETION = {"model": "m", "prompt": PROMPT, "max_tokens": 16, "temperature": 0, "ignore_eos": True}
 
@@ -41,13 +41,20 @@ class Kind:
     body: dict[str, object]
     peers: tuple[str, ...]
     variables: dict[str, str] = field(default_factory=dict)
-    connection: str = "keep-alive"
+    connection: str = "close"
+    is_single_threaded: bool = True
 
 
 def service() -> Kind:
     layers = subprocess.check_output([sys.executable, SERVICE], text=True).strip()
     peers = "py-spy", "OpenTelemetry", "torch.profiler"
-    return Kind(lambda port, _: [sys.executable, SERVICE, str(port), layers], "/predict/m", {}, peers)
+    return Kind(
+        lambda port, _: [sys.executable, SERVICE, str(port), layers],
+        "/predict/m",
+        {},
+        peers,
+        connection="keep-alive",
+    )
 
 
 def llama_server() -> Kind:
@@ -58,13 +65,7 @@ def llama_server() -> Kind:
         )
     flags = ["-m", model, "--threads", "1", "--parallel", "4", "--cache-ram", "0"]
     body = COMPLETION | {"stream": True, "cache_prompt": False}
-    return Kind(
-        lambda port, _: [llama.SERVER, *flags, "--port", str(port)],
-        "/v1/completions",
-        body,
-        (),
-        connection="close",
-    )
+    return Kind(lambda port, _: [llama.SERVER, *flags, "--port", str(port)], "/v1/completions", body, ())
 
 
 def vllm_server() -> Kind:
@@ -77,7 +78,12 @@ def vllm_server() -> Kind:
 
     peers = "py-spy", "torch.profiler"
     return Kind(
-        command, "/v1/completions", COMPLETION | {"stream": True, "max_tokens": 4}, peers, vllm.SETTINGS
+        command,
+        "/v1/completions",
+        COMPLETION | {"stream": True, "max_tokens": 4},
+        peers,
+        vllm.SETTINGS,
+        is_single_threaded=False,
     )
 
 
@@ -108,21 +114,25 @@ class Server:
     port: int
     process: subprocess.Popen[bytes]
     served: int = 0
+    connections: dict[int, http.client.HTTPConnection] = field(default_factory=dict)  # by client
 
-    def ask(self, path: str, times: int = 1) -> list[float]:
+    def ask(self, path: str, times: int = 1, client: int = 0) -> list[float]:
         seconds, body = [], json.dumps(self.kind.body)
         headers = {"Content-Type": "application/json", "Connection": self.kind.connection}
-        with contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
-        ) as connection:
-            for _ in range(times):
-                start = time.perf_counter()
-                connection.request("POST", path, body, headers)
-                response = connection.getresponse()
-                text = response.read()
-                seconds.append(time.perf_counter() - start)
-                if response.status != 200:
-                    raise ConnectionError(f"{path} answered {response.status}: {text!r}")
+        connection = self.connections.pop(client, None) or http.client.HTTPConnection(
+            "127.0.0.1", self.port, timeout=600
+        )
+        for _ in range(times):
+            start = time.perf_counter()
+            connection.request("POST", path, body, headers)
+            response = connection.getresponse()
+            text = response.read()
+            seconds.append(time.perf_counter() - start)
+            if response.status != 200:
+                raise ConnectionError(f"{path} answered {response.status}: {text!r}")
+            if self.kind.connection == "close":
+                connection.close()
+        self.connections[client] = connection
         return seconds
 
     def is_ready(self) -> bool:
@@ -136,11 +146,15 @@ class Server:
         pids = [*family_of(self.process.pid), *helpers]
         cpu, start = cpu_seconds(*pids), time.perf_counter()
         with ThreadPoolExecutor(clients) as pool:
-            asked = [pool.submit(self.ask, self.kind.path, each) for _ in range(clients)]
+            asked = [pool.submit(self.ask, self.kind.path, each, client) for client in range(clients)]
         count = clients * each
         self.served += count
         throughput = count / (time.perf_counter() - start)
         return Turn((cpu_seconds(*pids) - cpu) / count, throughput, [s for a in asked for s in a.result()])
+
+    def run_on(self, cores: set[int]) -> None:
+        for thread in os.listdir(f"/proc/{self.process.pid}/task"):
+            os.sched_setaffinity(int(thread), cores)
 
 
 @contextlib.contextmanager
@@ -209,7 +223,10 @@ class Results:
     """For one number of clients."""
 
     turns: dict[str, list[Pairs]] = field(default_factory=lambda: defaultdict(list))  # by way, and by start
-    collector_share: float = 0
+    side_by_side: list[float] = field(
+        default_factory=list
+    )  # by start: the change in the server's own CPU time
+    collector_shares: list[float] = field(default_factory=list)
     collector_mib: float = 0
 
 
@@ -219,46 +236,72 @@ def measure_collector(server: Server, clients: int, each: int, result: Results) 
     before, until, spent = cpu_seconds(collector), time.monotonic() + STEADY_SECONDS, 0.0
     while time.monotonic() < until:
         spent += server.load(clients, each).cpu * clients * each
-    result.collector_share = (cpu_seconds(collector) - before) / spent
-    result.collector_mib = recorder.memory_mib(collector)
+    result.collector_shares.append((cpu_seconds(collector) - before) / spent)
+    result.collector_mib = max(result.collector_mib, recorder.memory_mib(collector))
 
 
-def measure(
-    kind: Kind, rounds: int, peer_rounds: int, youth: float, results: dict[int, Results], folder: Path
-) -> None:
+def side_by_side(servers: list[Server], clients: int, each: int, seconds: float) -> float:
+    """On one core, the scheduler has two servers take turns of milliseconds. No drift is so fast."""
+    cores, ratios, until = os.sched_getaffinity(0), [], time.monotonic() + seconds
+    for server in servers:
+        server.run_on({max(cores)})
+    with ThreadPoolExecutor(2) as pool:
+        while time.monotonic() < until:
+            turns = {i: pool.submit(servers[i].load, clients, each) for i in random.sample([0, 1], 2)}
+            ratios.append(turns[1].result().cpu / turns[0].result().cpu)
+    for server in servers:
+        server.run_on(cores)
+    return statistics.median(ratios) - 1
+
+
+Way = Callable[[int, int], Turn]
+
+
+def by_turns(ways: list[Way], clients: int, each: int, seconds: float) -> Pairs:
+    pairs: Pairs = []
+    until = time.monotonic() + seconds
+    while time.monotonic() < until or len(pairs) < 2:
+        turns = {i: ways[i](clients, each) for i in random.sample([0, 1], 2)}
+        pairs.append((turns[0], turns[1]))
+    return pairs
+
+
+def measure(kind: Kind, options: argparse.Namespace, results: dict[int, Results], folder: Path) -> None:
     with contextlib.ExitStack() as stack:
-        servers = {
-            "plain": stack.enter_context(serving(kind, folder / "plain")),
-            "mip": stack.enter_context(serving(kind, folder / "mip", LD_PRELOAD=str(harness.LIBMIP))),
+        plain = stack.enter_context(serving(kind, folder / "plain"))
+        ours = stack.enter_context(serving(kind, folder / "mip", LD_PRELOAD=str(harness.LIBMIP)))
+        servers = [plain, ours]
+        peers: dict[str, Way] = {
+            "py-spy": lambda clients, each: under_py_spy(plain, clients, each),
+            "torch.profiler": lambda clients, each: under_torch_profiler(plain, clients, each),
         }
-        if peer_rounds and "OpenTelemetry" in kind.peers:
-            path = str(harness.CACHE / "opentelemetry")
-            servers["OpenTelemetry"] = stack.enter_context(
-                serving(kind, folder / "otel", PYTHONPATH=path, WITH_OPENTELEMETRY="1")
-            )
-        for server in servers.values():
+        if not options.alone and "OpenTelemetry" in kind.peers:
+            variables = {"PYTHONPATH": str(harness.CACHE / "opentelemetry"), "WITH_OPENTELEMETRY": "1"}
+            servers.append(stack.enter_context(serving(kind, folder / "otel", **variables)))
+            peers["OpenTelemetry"] = servers[-1].load
+        for server in servers:
             recorder.wait_until(server.is_ready, 900)
         # mip looks more often at a program that is young, so that a short run has something to show.
-        until = time.monotonic() + youth
+        until = time.monotonic() + options.youth
         while time.monotonic() < until:
-            for server in servers.values():
+            for server in servers:
                 server.ask(kind.path)
-        plain, ours = servers["plain"], servers["mip"]
-        ways: dict[str, Callable[[int, int], Turn]] = {name: server.load for name, server in servers.items()}
-        ways["py-spy"] = lambda clients, each: under_py_spy(plain, clients, each)
-        ways["torch.profiler"] = lambda clients, each: under_torch_profiler(plain, clients, each)
 
+        sizes = {}
         for clients, result in results.items():
-            rate = [server.load(clients, 2).throughput for server in [*servers.values()] * 2][-1]
-            each = max(round(rate * TURN_SECONDS / clients), 1)
-            # The peers come last, since they leave their marks on the plain server.
-            for way, count in {"mip": rounds, **dict.fromkeys(kind.peers, peer_rounds)}.items():
-                orders = [random.sample(["plain", way], 2) for _ in range(count)]
-                pairs = [{name: ways[name](clients, each) for name in order} for order in orders]
-                if pairs:
-                    result.turns[way].append([(pair["plain"], pair[way]) for pair in pairs])
-            if not result.collector_share:
-                measure_collector(ours, clients, each, result)
+            rate = [server.load(clients, 2).throughput for server in servers * 2][-1] / clients
+            short, sizes[clients] = (max(round(rate * s), 1) for s in (TURN_SECONDS, PEER_TURN_SECONDS))
+            result.turns["mip"].append(by_turns([plain.load, ours.load], clients, short, options.seconds))
+            measure_collector(ours, clients, sizes[clients], result)
+            if kind.is_single_threaded:
+                result.side_by_side.append(
+                    side_by_side([plain, ours], clients, sizes[clients], options.seconds)
+                )
+        # The peers come last, since they leave their marks on the plain server.
+        for name in () if options.alone else kind.peers:
+            for clients, result in results.items():
+                pairs = by_turns([plain.load, peers[name]], clients, sizes[clients], options.seconds / 4)
+                result.turns[name].append(pairs)
     check_recording(folder / "mip", ours.served)
 
 
@@ -284,10 +327,16 @@ def resample(starts: list[Pairs]) -> Pairs:
     ]
 
 
+def margin_of_median(values: list[float]) -> float:
+    return 1.96 * statistics.stdev(
+        statistics.median(random.choices(values, k=len(values))) for _ in range(300)
+    )
+
+
 def show(name: str, clients: int, result: Results) -> None:
     plain = [turn for pairs in result.turns["mip"] for turn, _ in pairs]
     cpu, rate = statistics.median(t.cpu for t in plain), statistics.median(t.throughput for t in plain)
-    share = result.collector_share
+    share = statistics.median(result.collector_shares)
     usual = f"{1e3 * cpu:.2f} ms of CPU, {rate:.1f} a second, p99 {1e3 * p99(plain):.1f} ms"
     print(f"{name}, {clients} at once: {usual}")
     for way, starts in result.turns.items():
@@ -299,6 +348,10 @@ def show(name: str, clients: int, result: Results) -> None:
         print(
             f"  {way:15}", ", ".join(f"{title} {value:+.1%} ± {margin:.1%}" for title, value, margin in parts)
         )
+    if result.side_by_side:
+        totals = [sum(both) for both in zip(result.side_by_side, result.collector_shares, strict=True)]
+        total, margin = statistics.median(totals), margin_of_median(totals)
+        print(f"  mip, side by side on one core: CPU {total:+.2%} ± {margin:.2%}")
     print(
         f"  Of mip's CPU, the collector has {share:.2%}; its peak is {result.collector_mib:.0f} MiB",
         flush=True,
@@ -311,7 +364,7 @@ def main() -> None:
     parser.add_argument(
         "--starts", type=int, default=4, help="of each server, since no two are quite as fast"
     )
-    parser.add_argument("--rounds", type=int, default=30, help="pairs of turns, for each start and load")
+    parser.add_argument("--seconds", type=float, default=10, help="of turns, for each start and load")
     parser.add_argument("--youth", type=float, default=30, help="seconds of load before anything is measured")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("servers", nargs="*", metavar="|".join(kinds))
@@ -322,8 +375,7 @@ def main() -> None:
         kind, results = kinds[name](), {1: Results(), SATURATED: Results()}
         for _ in range(options.starts):
             with tempfile.TemporaryDirectory() as folder:
-                peer_rounds = 0 if options.alone else max(options.rounds // 6, 2)
-                measure(kind, options.rounds, peer_rounds, options.youth, results, Path(folder))
+                measure(kind, options, results, Path(folder))
         for clients, result in results.items():
             show(name, clients, result)
 
