@@ -28,7 +28,7 @@ bool adapter_watch_frames(bool is_on);
 PyObject *adapter_call(PythonThread *thread, PyObject *function, PyObject *arguments);
 
 /* Those of core_probes.c, up to one with no name. */
-extern PyMethodDef probe_functions[];
+extern PyMethodDef probe_functions[], web_functions[];
 
 /* The functions that the adapter calls, in a dict; NULL on failure. They trust its arguments. */
 PyObject *core_new(void);

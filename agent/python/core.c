@@ -263,6 +263,6 @@ PyObject *core_new(void)
     };
     OWNED core = py.dict_new();
     bool is_whole = core && add_functions(core, functions) && add_functions(core, probe_functions) &&
-                    add_functions(core, change_functions);
+                    add_functions(core, web_functions) && add_functions(core, change_functions);
     return is_whole ? py_new_reference(core) : NULL;
 }

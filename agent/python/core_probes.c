@@ -1,10 +1,7 @@
 /* The functions that the adapter calls for probes and presets. assets/core.pyi describes them. */
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <string.h>
-
 #include "python/calls.h"
 #include "python/divert.h"
+#include "python/peek.h"
 #include "python/proxies.h"
 #include "python/tool.h"
 #include "python/work.h"
@@ -63,58 +60,13 @@ FAST_FUNCTION(now)
     return py.id_of((const void *)session_monotonic_ns());
 }
 
-/* The kernel counts in ticks, so one is taken off. */
-FAST_FUNCTION(time_in_socket)
-{
-    static struct timespec tick;
-    if (!tick.tv_nsec)
-        sys(clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
-    struct tcp_info info = {0};
-    socklen_t size = sizeof info;
-    sys(getsockopt, py.long_get(arguments[0]), IPPROTO_TCP, TCP_INFO, &info, &size);
-    long ns = (long)info.tcpi_last_data_recv * 1000000 - tick.tv_nsec;
-    return py.build("l", ns > 0 ? ns : 0);
-}
-
-static PyObject *item_at(PyObject *sequence, long index)
-{
-    bool is_list = py_is(sequence, IS_LIST);
-    if (!is_list && !py_is(sequence, IS_TUPLE))
-        return NULL;
-    if (index < 0)
-        index += (is_list ? py.list_size : py.tuple_size)(sequence);
-    return (is_list ? py.list_get : py.tuple_get)(sequence, index);
-}
-
-static bool is_plain(PyObject *in_class)
-{
-    const PyObject *type = in_class ? py_type(in_class) : NULL;
-    return !type || !AT(void *, type, TYPE_DESCRIPTOR_GET) || type == py.member_type ||
-           strstr(AT(char *, type, TYPE_NAME), "collections._tuplegetter");
-}
-
-/* A new reference or NULL, perhaps with an exception. */
-static PyObject *peek_once(PyObject *object, PyObject *name)
-{
-    if (py_is(name, IS_INT))
-        return py_new_reference(item_at(object, py.long_get(name)));
-    PyObject *item = py_is(object, IS_DICT) ? py.dict_get(object, name) : NULL;
-    if (item || py_type(object) == py.dict_type)
-        return py_new_reference(item);
-    if (py_is(object, IS_TYPE))
-        return py_new_reference(py.type_lookup(object, name));
-    return is_plain(py.type_lookup(py_type(object), name)) ? py.plain_attribute(object, name, NULL, true)
-                                                           : NULL;
-}
-
 FAST_FUNCTION(peek)
 {
     PyObject *object = py_new_reference(arguments[0]);
     for (ssize_t i = 1; object && i < count; i++) {
         OWNED outer = object;
-        object = peek_once(outer, arguments[i]);
+        object = peek_at(outer, arguments[i]);
     }
-    py.error_clear();
     return object ? object : or_none(NULL);
 }
 
@@ -170,7 +122,6 @@ PyMethodDef probe_functions[] = {
     METHOD(work),
     METHOD(now),
     METHOD(peek),
-    METHOD(time_in_socket),
     METHOD(roles),
     METHOD(fact),
     METHOD(fact_for_thread),

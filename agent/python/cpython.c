@@ -22,6 +22,9 @@ static const struct {
     /* clang-format off */
     CPYTHON_FUNCTIONS(FUNCTION)
     OBJECT(none, "_Py_NoneStruct")
+    OBJECT(yes, "_Py_TrueStruct")
+    OBJECT(no, "_Py_FalseStruct")
+    OBJECT(text_type, "PyUnicode_Type")
     OBJECT(function_type, "PyFunction_Type")
     OBJECT(coroutine_type, "PyCoro_Type")
     OBJECT(member_type, "PyMemberDescr_Type")

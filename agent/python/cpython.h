@@ -77,6 +77,7 @@ typedef struct {
     X(PyObject *, bytes_new, (const char *, ssize_t), "PyBytes_FromStringAndSize", NULL, 0)                  \
     X(int, bytes_get, (PyObject *, char **, ssize_t *), "PyBytes_AsStringAndSize", NULL, 0)                  \
     X(const char *, text_get, (PyObject *), "PyUnicode_AsUTF8", NULL, 0)                                     \
+    X(PyObject *, intern, (const char *), "PyUnicode_InternFromString", NULL, 0)                             \
     X(PyObject *, id_of, (const void *), "PyLong_FromVoidPtr", NULL, 0)                                      \
     X(long, long_get, (PyObject *), "PyLong_AsLong", NULL, 0)                                                \
     X(PyObject *, attribute_of, (PyObject *, PyObject *), "PyObject_GetAttr", NULL, 0)                       \
@@ -125,7 +126,7 @@ typedef struct {
 
 typedef struct {
     int minor;
-    PyObject *none, *function_type, *coroutine_type, *member_type, *dict_type;
+    PyObject *none, *yes, *no, *text_type, *function_type, *coroutine_type, *member_type, *dict_type;
     PyObject **recursion_error, **memory_error, **generator_exit, **stop_iteration, **stop_async_iteration;
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define FIELD(result, field, parameters, ...) result(*field) parameters;
@@ -181,6 +182,13 @@ static inline void py_release(PyObject **object)
 {
     py.decref(*object);
 }
+
+/* A str that is made once, and never freed. */
+#define PY_TEXT(text)                                                                                        \
+    ({                                                                                                       \
+        static PyObject *made;                                                                               \
+        made ?: (made = py.intern(text));                                                                    \
+    })
 
 /* For a variable that owns its reference, or is NULL. */
 #define OWNED __attribute__((cleanup(py_release), unused)) PyObject *

@@ -306,9 +306,7 @@ PyObject *proxy_for_steps(PyObject *result, Shape shape, Advice advice)
 /* Servers ask a response for its length, or take it for a file. */
 static bool is_streamed(PyObject *body)
 {
-    static PyObject *length, *descriptor;
-    length = length ? length : py.build("s", "__len__");
-    descriptor = descriptor ? descriptor : py.build("s", "fileno");
+    PyObject *length = PY_TEXT("__len__"), *descriptor = PY_TEXT("fileno");
     return length && descriptor && !py.type_lookup(py_type(body), length) &&
            !py.type_lookup(py_type(body), descriptor);
 }

@@ -2,8 +2,6 @@
 
 #include "ring/facts.h"
 
-/* The slots of a Work, which Python lays out by name. */
-enum { WORK_ID = 16, WORK_JOBS = 24, WORK_READY_AT = 32 };
 enum { ASYNC_SEND = 24 }; /* in PyAsyncMethods */
 
 typedef int Send(PyObject *coroutine, PyObject *value, PyObject **result);
@@ -47,7 +45,7 @@ PyObject *work_current(void)
     return work_is_open(work) ? work : NULL;
 }
 
-static void send_about(const PyObject *work, Role role, uint8_t flags, int64_t number)
+void work_tell(const PyObject *work, Role role, uint8_t flags, int64_t number)
 {
     Fact fact = {.role = (uint8_t)role, .flags = FACT_IF_KNOWN | flags, .number = number};
     fact.id = work_key(AT(PyObject *, work, WORK_ID), &fact.flags, FACT_LOCAL_ID);
@@ -76,11 +74,11 @@ void work_switch(PythonThread *thread, PyObject *work)
     if (before)
         fact_send((Fact){.role = ROLE_REST}, NULL);
     if (work_is_open(before) && py.long_bits(AT(PyObject *, before, WORK_JOBS)))
-        send_about(before, ROLE_WAIT, 0, WAIT_QUEUE);
+        work_tell(before, ROLE_WAIT, 0, WAIT_QUEUE);
     if (work && thread->is_in_task)
-        send_about(work, ROLE_WORK, FACT_IN_LOOP, take_delay(work));
+        work_tell(work, ROLE_WORK, FACT_IN_LOOP, take_delay(work));
     else if (work)
-        send_about(work, ROLE_WORK, 0, 0);
+        work_tell(work, ROLE_WORK, 0, 0);
 }
 
 /* asyncio's tasks, uvloop's too, take each step through this slot, inside their context. */

@@ -5,6 +5,12 @@
 #include "mip_request_contract.h"
 #include "python/stages.h"
 
+/* The slots of a Work, which Python lays out by name. Those of a subclass follow. */
+enum { WORK_ID = 16, WORK_JOBS = 24, WORK_READY_AT = 32, WORK_SIZE = 40 };
+
+/* Sends a fact about it. */
+void work_tell(const PyObject *work, Role role, uint8_t flags, int64_t number);
+
 /* Borrowed from the context. NULL if there is none, or it has ended. */
 PyObject *work_current(void);
 

@@ -83,8 +83,12 @@ class Core(Protocol):
         """The Work of the running code; None if there is none, or it has ended."""
     def now(self) -> int:
         """time.monotonic_ns()"""
-    def time_in_socket(self, descriptor: int, /) -> int:
-        """The ns that have at least passed since a TCP socket last received data; else 0."""
+    def begin_request(self, web: object, method: object, descriptor: object, /) -> Any:
+        """A new Request of web.py, which began when data last came to that socket."""
+    def end_request(self, request: object, mark: int, /) -> None:
+        """`mark` is the role FAIL or CANCEL, or 0."""
+    def asgi_probe(self, web: object, /) -> Callable[[object, object], Advice | None]:
+        """The `before` of an ASGI application, which gets its scope and send()."""
     def peek(self, start: object, /, *path: str | int) -> Any:
         """Follows attributes, keys and indices. None where one is missing, or code would have to run."""
     def roles(self) -> dict[str, int]: ...

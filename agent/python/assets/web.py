@@ -1,6 +1,7 @@
 """The web preset: each call of an ASGI or WSGI application is a request, and its router names it.
 
-Of a request, only the method, the route's template and X-Request-Id are read.
+Of a request, only the method, the route's template and X-Request-Id are read. web.c does what every
+request needs; it reads the Adapter's attributes and the Request's slots.
 """
 
 from __future__ import annotations
@@ -12,10 +13,9 @@ if TYPE_CHECKING:
     from adapter import Host
     from core import Advice, Probe
 
-METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "QUERY"}
-LAST_MESSAGES = {"http.response.body", "http.response.zerocopysend", "http.response.pathsend"}
+METHODS = "GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "QUERY"
 SOCKET_MODULES = {"socket", "ssl", "gevent._socket3"}  # whose objects are safe to ask for their descriptor
-ROLES = "BEGIN", "SHOW", "ROUTE", "STATUS", "FAIL", "CANCEL", "END"
+ROLES = "SHOW", "ROUTE", "STATUS", "FAIL", "CANCEL"
 FIELDS = "connection", "has_route", "method", "prefix"
 REMEMBERED = 4096
 NOTHING: Advice = 0, None, None, None
@@ -26,7 +26,12 @@ class Adapter:
         self.host, self.core, self.as_text = host, host.core, host.load("values").as_text
         self.probes, self.presets = host.load("probes"), host.load("presets")
         self.feature = host.feature("the web preset")
-        self.Request = request_class(self)
+        self.Request, self.methods, self.new_id = (
+            request_class(self),
+            dict.fromkeys(METHODS),
+            self.probes.new_id,
+        )
+        self.meet, self.greet = self.feature.guard(self._meet), self.feature.guard(self._greet)
         self.has_router = self.is_prepared = False
         self.routes: dict[tuple[str, str, str], tuple[int, bytes]] = {}
         self.handlers: dict[int, object] = {}  # by address, as a handler's class may define __eq__
@@ -39,8 +44,10 @@ class Adapter:
         self.is_prepared = True
         self.presets.adapter_named(self.host, "handovers.install")()
 
-    def find_descriptor(self, client: object, connection: object) -> tuple[object, object]:
-        """A server makes one pair of host and port for each connection, and that pair can be kept."""
+    def _meet(self, client: object, connection: object) -> object:
+        """Returns the descriptor of a new connection. Its pair of host and port is safe to hold on to."""
+        if not self.is_prepared:
+            self.prepare()
         transport = self.core.peek(connection, "transport")
         descriptor = self.core.peek(transport, "_sock_fd")
         if descriptor is None and type(transport).__module__ == "uvloop.loop":
@@ -50,22 +57,13 @@ class Adapter:
             self.descriptors.clear()
         if type(client) is tuple:
             self.descriptors[id(client)] = client, descriptor
-        return client, descriptor
+        return descriptor
 
-    def begin_asgi(self, scope: Any, send: object) -> Advice | None:
-        if type(scope) is not dict or scope.get("type") != "http":
-            return None
-        if not self.is_prepared:
-            self.prepare()
-        shown, headers, client = None, scope.get("headers"), scope.get("client")
-        for header in headers if type(headers) is list else ():
-            if type(header) is tuple and header[0] == b"x-request-id":
-                shown = header[1]
-        connection = self.core.peek(send, "__self__")
-        _, descriptor = self.descriptors.get(id(client)) or self.find_descriptor(client, connection)
-        request = self.Request(scope.get("method"), shown, self.probes.IN_LOOP, descriptor, connection)
-        site = 0 if self.has_router else self.route("/*", None, request)
-        return site, request.leave, request, self.core.stand_in(send, request.send)
+    def _greet(self, request: Any, shown: object) -> int:
+        """Returns the site of its stage, if no router will name one."""
+        if shown:
+            request.show(self.as_text(shown))
+        return 0 if self.has_router else self.route("/*", None, request)
 
     def begin_wsgi(self, environ: Any, start_response: object) -> Advice | None:
         if type(environ) is not dict:
@@ -74,15 +72,15 @@ class Adapter:
             self.prepare()
         socket: Any = environ.get("gunicorn.socket") or environ.get("werkzeug.socket")
         descriptor = socket.fileno() if type(socket).__module__ in SOCKET_MODULES else None
-        request = self.Request(environ.get("REQUEST_METHOD"), environ.get("HTTP_X_REQUEST_ID"), 0, descriptor)
-        site = 0 if self.has_router else self.route("/*", None, request)
+        request = self.core.begin_request(self, environ.get("REQUEST_METHOD"), descriptor)
+        site = self._greet(request, environ.get("HTTP_X_REQUEST_ID"))
         return site, request.close, request, self.core.stand_in(start_response, request.start_response)
 
     def application(self, function: Any, is_asgi: bool, skipped: int = 1) -> Probe:
         """Its arguments go by position, after `skipped` that are bound."""
         names = (*self.probes.parameters_of(function.__code__), "", "", "", "")
         arguments = tuple((place, names[place], None) for place in (skipped, skipped + 1 + is_asgi))
-        before = self.feature.guard(self.begin_asgi if is_asgi else self.begin_wsgi)
+        before = self.core.asgi_probe(self) if is_asgi else self.feature.guard(self.begin_wsgi)
         shape = self.probes.COROUTINE if is_asgi else self.probes.BODY
         return 0, shape, before, self.probes.OUTSIDE_REQUEST, arguments
 
@@ -203,59 +201,27 @@ class Adapter:
 
 
 def request_class(web: Adapter) -> type[Any]:
-    fact, peek, probes, roles = web.core.fact, web.core.peek, web.probes, web.core.roles()
-    begin, show, route, status, fail, cancel, end = map(roles.__getitem__, ROLES)
-    new_id, as_text, guard, time_in_socket = (
-        probes.new_id,
-        web.as_text,
-        web.feature.guard,
-        web.core.time_in_socket,
-    )
+    fact, end, probes, guard = web.core.fact, web.core.end_request, web.probes, web.feature.guard
+    show, route, status, fail, cancel = map(web.core.roles().__getitem__, ROLES)
 
     class Request(probes.Work):  # type: ignore[name-defined, misc]
         __slots__ = FIELDS
 
-        def __init__(
-            self, method: object, shown: object, flags: int, descriptor: object, connection: object = None
-        ) -> None:
-            """With a blocked loop or busy workers, most of its wait comes before the application sees it."""
-            self.id: int | None = new_id()
-            self.jobs, self.ready_at = 0, None
-            self.method = method if type(method) is str and method in METHODS else "OTHER"
-            self.prefix, self.has_route, self.connection = "", False, connection
-            fact(begin | flags, 0, self.id, time_in_socket(descriptor) if type(descriptor) is int else 0)
-            if shown:
-                fact(show, 0, self.id, 0, None, as_text(shown))
+        def show(self, text: bytes | None) -> None:
+            fact(show, 0, self.id, 0, None, text)
 
         def name(self, text: bytes) -> None:
             self.has_route = True
             fact(route, 0, self.id, 0, None, text)
 
-        def end(self, mark: int = 0) -> None:
-            if not self.has_route:
-                self.name(as_text(f"{self.method} {self.prefix + '/*' if self.prefix else '(no route)'}"))
-            # uvicorn lets a handler go on, and drops what it sends.
-            mark = cancel if peek(self.connection, "disconnected") is True else mark
-            if mark:
-                fact(mark, 0, self.id)
-            fact(end, 0, self.id)
-            self.id = self.connection = None
-
-        def send(self, message: object = None, *_: object) -> None:
-            """It needs no guard: it cannot fail."""
-            kind = peek(message, "type")
-            if type(kind) is not str or self.id is None:
-                return
-            if kind == "http.response.start":
-                code = peek(message, "status")
-                fact(status, 0, self.id, code if issubclass(type(code), int) else 0)
-            elif kind in LAST_MESSAGES and peek(message, "more_body") is not True:
-                self.end()
+        @guard
+        def name_without_route(self) -> None:
+            self.name(web.as_text(f"{self.method} {self.prefix + '/*' if self.prefix else '(no route)'}"))
 
         @guard
         def leave(self, ending: int, value: Any) -> None:
             """An application that returns half-way through its response has lost its client."""
-            self.end(cancel if ending == probes.RETURNS or probes.is_cancellation(value) else fail)
+            end(self, cancel if ending == probes.RETURNS or probes.is_cancellation(value) else fail)
 
         @guard
         def start_response(self, line: object = None, *_: object) -> None:
@@ -264,6 +230,6 @@ def request_class(web: Adapter) -> type[Any]:
 
         @guard
         def close(self, ending: int, value: Any) -> None:
-            self.end(0 if ending == probes.RETURNS else cancel if probes.is_cancellation(value) else fail)
+            end(self, 0 if ending == probes.RETURNS else cancel if probes.is_cancellation(value) else fail)
 
     return Request
