@@ -224,7 +224,7 @@ static bool is_proven(const Place *place)
 /* At an OpenMP barrier, a thread spins before it sleeps. It is there once its own share's stage has ended. */
 bool place_is_spinning(const Place *place)
 {
-    return beats_chance(&place->tally.spin) ||
+    return beats_chance(&place->tally.spin) || beats_chance(&place->tally.polling) ||
            (place->after && place->tally.team_ns > place->tally.examined_ns / 2 && is_proven(place));
 }
 

@@ -72,10 +72,11 @@ typedef struct {
 /* Sums alone, so that two can be added. */
 typedef struct {
     double ended, ended_ns; /* stretches that have ended */
-    double opening_ns; /* before its call had done anything, on a thread that waits for work nowhere else */
-    double minor_ns;   /* on a timer, as far as its thread does less than others */
-    Follows any, major, spin; /* asleep; asleep, after the end of a call or of a thread's work; awake */
-    double examined_ns;       /* of its waits. The next four are parts of that. */
+    double opening_ns;  /* before its call had done anything, on a thread that waits for work nowhere else */
+    double minor_ns;    /* on a timer, as far as its thread does less than others */
+    Follows any, major; /* asleep; and so, after the end of a call or of a thread's work */
+    Follows spin, polling;            /* the same, awake */
+    double examined_ns;               /* of its waits. The next four are parts of that. */
     double answered_ns, elsewhere_ns; /* while the waker worked; and of that, in another process */
     double contended_ns;              /* while the waker worked in this same stage */
     double unstaged_ns;               /* while only threads without stages worked */

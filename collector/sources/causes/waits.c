@@ -9,6 +9,7 @@ enum {
     LONGEST_TURN_NS = 6 * MS, /* for which the scheduler keeps a spinner waiting */
     NEARBY_PIECES = 6,
     CHAIN_LIMIT = 4,
+    SLACKS_PER_POLLING = 8,
 };
 
 unsigned track_count_until(const Track *track, uint64_t time)
@@ -110,7 +111,7 @@ Ending wait_ending_near(const Wait *wait, uint64_t moment)
             if (!doing_is_work(&doing))
                 continue;
             uint64_t gap = piece->end > moment ? 2 * (piece->end - moment) : moment - piece->end;
-            nearest.is_major |= !wait->is_awake && track_ends_work(track, i);
+            nearest.is_major |= track_ends_work(track, i);
             if (gap < nearest.gap_ns)
                 nearest = (Ending){track, gap, nearest.is_major};
         }
@@ -210,20 +211,40 @@ void follows_count(Follows *follows, bool is_hit, bool is_by_chance)
     follows->by_chance += is_by_chance;
 }
 
+/* As wait_ending_near(), at a moment taken at random. A wait that is too short to hold one is compared with
+ * the time before it. */
+static Ending ending_by_chance(Wait wait)
+{
+    double slack = (double)wait.slack_ns;
+    wait.began -= wait.end - wait.began < 4 * wait.slack_ns ? MIN(4 * wait.slack_ns, wait.began) : 0;
+    double room = (double)(wait.end - wait.began) - 2.5 * slack;
+    return wait_ending_near(&wait, wait.began + (uint64_t)(slack + g_random_double() * room));
+}
+
+/* A loop that polls for a message is slower to end than one at a barrier. But it ends after a whole call, of
+ * a thread that was at work meanwhile. */
+static void examine_polling(Wait wait)
+{
+    wait.slack_ns += WAKES_WITHIN_NS;
+    if (wait.end - wait.began < SLACKS_PER_POLLING * wait.slack_ns)
+        return;
+    Ending ending = wait_ending_near(&wait, wait.end);
+    uint64_t moment = wait.began + (uint64_t)(g_random_double() * (double)(wait.end - wait.began));
+    Doing doing = ending.is_major ? doing_at(ending.track, moment) : (Doing){0};
+    follows_count(&wait.place->tally.polling, doing_is_work(&doing), ending_by_chance(wait).is_major);
+}
+
 Track *wait_examine(const Wait *wait, double weight)
 {
     Tally *tally = &wait->place->tally;
     double ns = (double)(wait->end - wait->began), slack = (double)wait->slack_ns;
     if (wait->is_awake ? ns < 4 * slack : wait->waiting_ns < ns / 10)
         return NULL;
-    Ending ending = wait_ending_near(wait, wait->end);
-    /* A wait that is too short to hold another moment is compared with the time before it. */
-    Wait decoy = *wait;
-    decoy.began -= ns < 4 * slack ? MIN(4 * wait->slack_ns, decoy.began) : 0;
-    double room = (double)(decoy.end - decoy.began) - 2.5 * slack;
-    Ending by_chance = wait_ending_near(&decoy, decoy.began + (uint64_t)(slack + g_random_double() * room));
+    Ending ending = wait_ending_near(wait, wait->end), by_chance = ending_by_chance(*wait);
     follows_count(wait->is_awake ? &tally->spin : &tally->any, ending.track, by_chance.track);
-    if (!wait->is_awake)
+    if (wait->is_awake)
+        examine_polling(*wait);
+    else
         follows_count(&tally->major, ending.is_major, by_chance.is_major);
     bool is_for_peer = parts_sum(&wait->parts, PART_PIPE, PART_UNSEEN) > 0;
     Track *waker = ending.track ?: is_for_peer || place_follows(wait->place) ? likeliest_worker(wait) : NULL;
