@@ -55,6 +55,20 @@ bool stage_spread(const Report *report, const Stage *stage, Spread *spread)
     return true;
 }
 
+/* An engine and its worker may have a stage in common, but do not do the same work. */
+static bool has_peers(const Report *report, int process)
+{
+    double shared_ms = 0, own_ms = 0;
+    FOR_EACH (const Stage, stage, report->stages) {
+        if (stage->depth || !stage->parts)
+            continue;
+        FOR_EACH (const StagePart, part, stage->parts)
+            if (part->process == process)
+                *(stage->parts->len > 1 ? &shared_ms : &own_ms) += part->total_ms;
+    }
+    return shared_ms >= own_ms;
+}
+
 static void consider(const Report *report, const Stage *stage, Measure measure, Straggler *best)
 {
     g_autoptr(GArray) samples = samples_of(stage, measure);
@@ -66,7 +80,7 @@ static void consider(const Report *report, const Stage *stage, Measure measure, 
     double others = median_of_first(samples, samples->len - 1);
     double lost = (last->ms - others) * (double)last->part->calls;
     if (last->ms >= LEAST_RATIO * others && lost >= LEAST_SHARE * report->total_ms / samples->len &&
-        lost > best->lost_ms)
+        lost > best->lost_ms && has_peers(report, last->part->process))
         *best =
             (Straggler){process_of(report, last), stage, last->ms, others, lost, measure == MEASURE_AWAKE};
 }

@@ -134,6 +134,12 @@ def test_even_ranks_have_no_straggler(tmp_path):
     assert derived(tmp_path)["straggler"] is None
 
 
+def test_an_engine_is_no_straggler_beside_its_worker(tmp_path):
+    rank(tmp_path, 0, stage("receive", [300] * 8), stage("step", [60] * 400))
+    rank(tmp_path, 1, stage("receive", [4] * 700), stage("execute_model", [60] * 400))
+    assert derived(tmp_path)["straggler"] is None
+
+
 def test_the_first_bad_file_of_many_is_named(tmp_path):
     for number in range(20):
         rank(tmp_path, number, stage("a", [1]))
