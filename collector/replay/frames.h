@@ -89,8 +89,8 @@ typedef struct {
     /* The causes of a stretch of time, some time after it; see Frames.explained_until. */
     void (*stretch)(void *data, const ExplainedStretch *stretch);
     /* A task of that thread has turned to a request at `time`, which was with another thread or an engine
-     * until `away_until`. Or, with `began`, a request that began then has ended, after most of its time in an
-     * engine. */
+     * until `away_until`. Or, with `began`, a request that began then has ended, after most of its time on
+     * threads or in an engine. */
     void (*handed_back)(void *data, int tid, uint64_t time, uint64_t away_until, uint64_t began);
     /* When a GPU is reckoned to have run a thread's launch, up to a third of a second after it; see
      * Frames.wants_gpu_work. */

@@ -145,6 +145,16 @@ def test_a_stage_s_await_has_the_cause_that_its_request_shows(handovers, route, 
     assert causes.get(cause, 0) > 10 * causes.get({"peer": "io", "io": "peer"}[cause], 0)
 
 
+def test_a_streamed_route_waits_for_io_only_if_its_chunks_do(tmp_path):
+    expected = {"/pooled_stream": "peer", "/looped_stream": "peer", "/napping_stream": "io"}
+    with serve("starlette_app uvicorn asyncio", environment(tmp_path), pythons.python("3.15")) as client:
+        for path in [*expected] * 3:
+            client.ask(path)
+    report = report_with_requests(tmp_path)
+    causes = {path: report.stage(f"GET {path}")["causes"] for path in expected}
+    assert {path: max(ms, key=ms.get) for path, ms in causes.items()} == expected, causes
+
+
 def test_requests_queue_for_a_busy_executor(handovers):
     requests = [requests_of(handovers)[f"/executor-{i}"] for i in range(4)]
     assert min(map(on_a_core, requests)) >= 40
@@ -189,3 +199,21 @@ def test_the_verdict_names_the_handler_that_blocks_the_loop(tmp_path):
     assert (report["verdict"]["cause"], report["verdict"]["where"].split("/")[1]) == ("loop", "block")
     assert "handler blocks the event loop" in report["suggestions"][0]
     assert requests_of(report)["/quick-1"]["behind"][0]["id"] == "/block-0"
+
+
+def test_an_idle_loop_that_gets_no_core_is_not_blocked(tmp_path):
+    core = {max(os.sched_getaffinity(0))}
+    with serve("starlette_app uvicorn asyncio", environment(tmp_path), pythons.python("3.15")) as client:
+        client.ask("/quick")
+        mip("ctl", client.pid, "reset")
+        os.sched_setaffinity(client.pid, core)
+        os.setpriority(os.PRIO_PROCESS, client.pid, 19)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+            try:
+                os.sched_setaffinity(rival.pid, core)
+                for _ in range(20):
+                    client.ask("/quick")
+            finally:
+                rival.kill()
+    causes = routes_of(report_with_requests(tmp_path))["GET /quick"]["causes"]
+    assert causes.get("loop", 0) < causes["core"] / 5, causes

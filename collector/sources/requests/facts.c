@@ -138,12 +138,10 @@ static void enqueue(Part *part, Role role, const Sighting *sighting)
     inquiry->has_queued = true;
 }
 
-static uint64_t engine_ns(const Inquiry *inquiry)
+/* Whether threads or an engine have had it for most of its time. */
+static bool was_mostly_held(const Inquiry *inquiry, uint64_t now)
 {
-    uint64_t ns = 0;
-    for (Phase phase = PHASE_QUEUE; phase < PHASES; phase++)
-        ns += inquiry->phase_ns[phase];
-    return ns;
+    return 2 * inquiry->phase_ns[PHASE_WAIT] < now - inquiry->start;
 }
 
 static const char *take_about(Part *part, const Sighting *sighting, uint64_t other)
@@ -185,7 +183,7 @@ static const char *take_about(Part *part, const Sighting *sighting, uint64_t oth
         return count ? add_tokens(part, sighting, count) : NULL;
     case ROLE_END:
     case ROLE_FINISH:
-        if (is_whole && role == ROLE_END && 2 * engine_ns(inquiry) > now - inquiry->start)
+        if (is_whole && role == ROLE_END && was_mostly_held(inquiry, now))
             work_hand_back(sighting->lane, now, now, inquiry->start);
         if (is_whole && role == ROLE_END)
             inquiry_end(inquiry, now);

@@ -71,7 +71,7 @@ def fastapi_app():
 def starlette_app():
     """Each way to hand work over."""
     from starlette.applications import Starlette
-    from starlette.responses import PlainTextResponse
+    from starlette.responses import PlainTextResponse, StreamingResponse
     from starlette.routing import Route
 
     pool, jobs, tasks = ThreadPoolExecutor(1), queue.Queue(), []
@@ -148,9 +148,29 @@ def starlette_app():
 
         return Route(f"/{work.__name__}", handler)
 
+    def pooled_stream():
+        for _ in range(4):
+            yield compute(0.05) or b"."
+
+    async def looped_stream():
+        for chunk in pooled_stream():
+            yield chunk
+
+    async def napping_stream():
+        for _ in range(4):
+            yield await asyncio.sleep(0.05, b".")
+
+    def stream(chunks):
+        async def handler(_):
+            return StreamingResponse(chunks())
+
+        return Route(f"/{chunks.__name__}", handler)
+
     threading.Thread(target=batcher, daemon=True).start()
     works = task, to_thread, executor, batch, loop_batch, one_at_a_time, nap, disturb, block, quick
-    return Starlette(routes=[route(work) for work in works])
+    return Starlette(
+        routes=[*map(route, works), *map(stream, (pooled_stream, looped_stream, napping_stream))]
+    )
 
 
 def bare_asgi_app():
