@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "hook/imports.h"
 #include "preset_modules.h"
+#include "session/session.h"
 
 static const char *const name_parts[] = {PRESET_MODULES, "libcuda"};
 
@@ -19,13 +20,16 @@ static bool has_name_of_interest(const char *path)
     for (size_t i = 0; i < sizeof name_parts / sizeof *name_parts; i++)
         if (strstr(name, name_parts[i]))
             return true;
-    return strncmp(name, "lib", 3) == 0 && strstr(name, "omp"); /* an OpenMP runtime */
+    return strncmp(name, "lib", 3) == 0 &&
+           strstr(name, "omp"); /* as plan/selection.c knows an OpenMP runtime */
 }
 
 /* It may have been loaded through a link, as OpenBLAS is through liblapack.so.3. */
 static bool has_library_name_of_interest(const struct dl_phdr_info *info)
 {
-    return has_name_of_interest(info->dlpi_name) || has_name_of_interest(imports_own_name(info));
+    const char *own_name = imports_own_name(info);
+    return has_name_of_interest(info->dlpi_name) || has_name_of_interest(own_name) ||
+           (!*own_name && (session.may_be_confined || sys(readlink, info->dlpi_name, &(char){0}, 1) > 0));
 }
 
 static bool has_program_name_of_interest(void)

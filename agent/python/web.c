@@ -39,9 +39,14 @@ static const char *text_at(PyObject *dict, PyObject *key)
     return text ?: "";
 }
 
+static PyObject *attribute(PyObject *object, PyObject *name)
+{
+    return name ? py.attribute_of(object, name) : NULL;
+}
+
 static PyObject *ask(PyObject *web, PyObject *name, PyObject *first, PyObject *second)
 {
-    OWNED method = py.attribute_of(web, name);
+    OWNED method = attribute(web, name);
     return method ? py.call_with(method, first, second, NULL) : NULL;
 }
 
@@ -61,8 +66,8 @@ static int64_t time_in_socket(long descriptor)
 /* With a blocked loop or busy workers, most of its wait comes before the application sees it. */
 static PyObject *begin(PyObject *web, PyObject *method, PyObject *descriptor, uint8_t flags)
 {
-    OWNED class = py.attribute_of(web, PY_TEXT("Request"));
-    OWNED methods = class ? py.attribute_of(web, PY_TEXT("methods")) : NULL;
+    OWNED class = attribute(web, PY_TEXT("Request"));
+    OWNED methods = class ? attribute(web, PY_TEXT("methods")) : NULL;
     OWNED id = methods ? ask(web, PY_TEXT("new_id"), NULL, NULL) : NULL;
     OWNED jobs = id ? py.id_of(NULL) : NULL;
     PyObject *request = jobs ? py.allocate(class, 0) : NULL;
@@ -154,11 +159,15 @@ static PyObject *find_request_id(PyObject *scope)
 static PyObject *find_descriptor(PyObject *web, PyObject *scope, PyObject *connection)
 {
     OWNED client = peek_at(scope, PY_TEXT("client"));
+    OWNED transport = peek_at(connection, PY_TEXT("transport"));
     OWNED descriptors = peek_at(web, PY_TEXT("descriptors"));
-    OWNED address = py.id_of(client);
-    PyObject *known = descriptors && address ? py.dict_get(descriptors, address) : NULL;
-    return known ? py_new_reference(py.tuple_get(known, 1))
-                 : ask(web, PY_TEXT("meet"), client ?: py.none, connection ?: py.none);
+    OWNED address = py.id_of(transport);
+    if (!address)
+        return NULL;
+    PyObject *known = descriptors ? py.dict_get(descriptors, address) : NULL;
+    return known && py.tuple_get(known, 0) == client
+               ? py_new_reference(py.tuple_get(known, 1))
+               : ask(web, PY_TEXT("meet"), client ?: py.none, transport ?: py.none);
 }
 
 /* A probe's `before`, whose `self` is the Adapter. It gets the scope and send(). */
@@ -166,14 +175,17 @@ FAST_FUNCTION(before_asgi)
 {
     static PyMethodDef watch_send = METHOD(before_send);
     PyObject *scope = arguments[0], *send = arguments[1];
-    OWNED feature = peek_at(self, PY_TEXT("feature"));
-    if (py_type(scope) != py.dict_type || strcmp(text_at(scope, PY_TEXT("type")), "http") != 0 ||
-        !is_set(feature, PY_TEXT("is_on")))
+    if (py_type(scope) != py.dict_type || strcmp(text_at(scope, PY_TEXT("type")), "http") != 0)
         return py_new_reference(py.none);
     OWNED connection = peek_at(send, PY_TEXT("__self__"));
     OWNED descriptor = find_descriptor(self, scope, connection);
-    OWNED method = descriptor ? peek_at(scope, PY_TEXT("method")) : NULL;
-    OWNED request = descriptor ? begin(self, method, descriptor, FACT_IN_LOOP) : NULL;
+    if (!descriptor)
+        return NULL;
+    OWNED feature = peek_at(self, PY_TEXT("feature"));
+    if (!is_set(feature, PY_TEXT("is_on")))
+        return py_new_reference(py.none);
+    OWNED method = peek_at(scope, PY_TEXT("method"));
+    OWNED request = begin(self, method, descriptor, FACT_IN_LOOP);
     if (!request)
         return NULL;
     set_slot(request, CONNECTION, connection);
@@ -183,7 +195,7 @@ FAST_FUNCTION(before_asgi)
                      : py_new_reference(py.none);
     OWNED watcher = site ? py.function_new(&watch_send, request, NULL) : NULL;
     OWNED stand_in = watcher ? proxy_for_callable(send, watcher) : NULL;
-    OWNED leave = stand_in ? py.attribute_of(request, PY_TEXT("leave")) : NULL;
+    OWNED leave = stand_in ? attribute(request, PY_TEXT("leave")) : NULL;
     return leave ? py.build("(lOOO)", site == py.none ? 0 : py.long_get(site), leave, request, stand_in)
                  : NULL;
 }

@@ -94,7 +94,7 @@ static void explain_threads(Document *document, const Report *report)
     }
     if (largest && largest->blocked_ms > 0 && largest - report_stage(report, 0) != report->bottleneck)
         document_note(document,
-                      "%s is not the bottleneck: for %s of its %s it slept while another thread worked.",
+                      "%s is not the bottleneck: for %s of its %s it waited while another thread worked.",
                       report_stage_name(report, largest), units_time(largest->blocked_ms).text,
                       units_time(largest->self_ms).text);
     if (overlapped)

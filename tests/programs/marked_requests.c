@@ -48,7 +48,7 @@ int main(int argc, char **argv)
         else if (strcmp(verb, "sleep") == 0)
             sleep_ms(first);
         else if (strcmp(verb, "spin") == 0)
-            spin_ms((double)first);
+            spin_ms(strtod(words[0], NULL));
         else if (strcmp(verb, "stage") == 0)
             mip_begin(words[0]);
         else if (strcmp(verb, "leave") == 0)

@@ -32,6 +32,24 @@ def advice_of(report):
     return " ".join(report["suggestions"])
 
 
+def test_a_request_s_time_in_many_short_calls_is_that_of_their_stage(tmp_path):
+    """And not that of the moments between them."""
+    script = Script()
+    for number in range(600):
+        script.begin(number)
+        script.add("stage", "forward")
+        for _ in range(30):
+            for line in ("stage", "operator"), ("spin", 0.06), ("leave",), ("spin", 0.025):
+                script.add(*line)
+        script.add("leave")
+        script.end(number)
+    report = script.run(tmp_path)
+    (route,) = report["requests"]["routes"]
+    told = {row["path"]: sum(row["causes"].values()) for row in route["stages"]}
+    for path in "forward", "forward/operator":
+        assert told[path] == pytest.approx(report.stage(path)["self_ms"], rel=0.02)
+
+
 def test_phases_and_tokens_are_those_of_the_script(tmp_path):
     script = Script()
     script.enqueue("ahead", 4)

@@ -26,6 +26,8 @@ SLOW = [
     "query under a lock",
     "lock inside a stage",
     "engine queries",
+    "polling for a reply",
+    "a model that wakes a listener",
     "service without stages",
     "sleep outside the stages",
     "work outside the stages",

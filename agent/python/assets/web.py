@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 METHODS = "GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "QUERY"
 SOCKET_MODULES = {"socket", "ssl", "gevent._socket3"}  # whose objects are safe to ask for their descriptor
 ROLES = "SHOW", "ROUTE", "STATUS", "FAIL", "CANCEL"
-FIELDS = "connection", "has_route", "method", "prefix"
+FIELDS = "connection", "has_route", "method", "prefix"  # web.c relies on their alphabetical order
 REMEMBERED = 4096
 NOTHING: Advice = 0, None, None, None
 
@@ -26,16 +26,13 @@ class Adapter:
         self.host, self.core, self.as_text = host, host.core, host.load("values").as_text
         self.probes, self.presets = host.load("probes"), host.load("presets")
         self.feature = host.feature("the web preset")
-        self.Request, self.methods, self.new_id = (
-            request_class(self),
-            dict.fromkeys(METHODS),
-            self.probes.new_id,
-        )
+        self.Request = request_class(self)
+        self.methods, self.new_id = dict.fromkeys(METHODS), self.probes.new_id
         self.meet, self.greet = self.feature.guard(self._meet), self.feature.guard(self._greet)
         self.has_router = self.is_prepared = False
         self.routes: dict[tuple[str, str, str], tuple[int, bytes]] = {}
         self.handlers: dict[int, object] = {}  # by address, as a handler's class may define __eq__
-        self.descriptors: dict[int, tuple[object, object]] = {}  # by the address of a scope's client
+        self.descriptors: dict[int, tuple[object, object]] = {}  # by the address of a transport
 
     # ---- Applications ----
 
@@ -44,11 +41,10 @@ class Adapter:
         self.is_prepared = True
         self.presets.adapter_named(self.host, "handovers.install")()
 
-    def _meet(self, client: object, connection: object) -> object:
-        """Returns the descriptor of a new connection. Its pair of host and port is safe to hold on to."""
+    def _meet(self, client: object, transport: object) -> object:
+        """Returns the descriptor of a new connection. Its pair of host and port tells it from a later one."""
         if not self.is_prepared:
             self.prepare()
-        transport = self.core.peek(connection, "transport")
         descriptor = self.core.peek(transport, "_sock_fd")
         if descriptor is None and type(transport).__module__ == "uvloop.loop":
             socket = transport.get_extra_info("socket")
@@ -56,7 +52,7 @@ class Adapter:
         if len(self.descriptors) >= REMEMBERED:
             self.descriptors.clear()
         if type(client) is tuple:
-            self.descriptors[id(client)] = client, descriptor
+            self.descriptors[id(transport)] = client, descriptor
         return descriptor
 
     def _greet(self, request: Any, shown: object) -> int:

@@ -85,7 +85,7 @@ static Step step_before(const Wait *wait, const Piece *await, uint64_t moment)
         step.start = step.await->start;
         step.is_fresh |= step.await->end >= recently;
     } else if ((step.worker = wait_ending_near(&lull, woken).track)) {
-        unsigned i = track_count_until(step.worker, woken + WAKES_WITHIN_NS / 2) - 1;
+        unsigned i = track_count_until(step.worker, woken + WAKER_LATE_NS) - 1;
         while (i && !piece_at(step.worker, i)->call)
             i--;
         while (i && piece_at(step.worker, i - 1)->call == piece_at(step.worker, i)->call)
@@ -163,13 +163,16 @@ void awaits_examine(Track *track, const Piece *await, double weight)
 void awaits_note_handing_back(void *watch, int tid, uint64_t time, uint64_t away_until, uint64_t began)
 {
     const GArray *awaits = ((Watch *)watch)->awaits;
+    uint64_t slack = (time - began) / 4;
     unsigned low = COUNT_UNTIL(Piece, awaits, awaits->len, time - 1);
     for (unsigned i = low; i < MIN(awaits->len, low + EARLIER_AWAITS); i++) {
-        const Piece *await = &g_array_index(awaits, Piece, i);
-        bool fits = began ? await->is_for_peer && await->start >= began && await->start < time
+        Piece *await = &g_array_index(awaits, Piece, i);
+        bool fits = began ? await->is_for_peer && await->start >= began && await->start < began + slack &&
+                                await->end < time + slack
                           : i == low && await->end < time + SHORTEST_LULL_NS;
         if (fits && await->tid == tid && (await->start + await->end) / 2 < away_until &&
             !(await->parts.ns[PART_TASKS] > 0)) {
+            await->is_for_stream = began;
             await->place->tally.handed_ns += piece_ns(await);
             return;
         }
@@ -216,7 +219,7 @@ void awaits_find_loop_blockers(const Track *track, Piece *await)
 {
     Place *place = await->place;
     float *parts = await->parts.ns;
-    if (!(parts[PART_SOCKET] > 0))
+    if (!(parts[PART_SOCKET] > 0) || await->is_for_stream)
         return;
     unsigned count = track_count_until(track, await->end), first = count;
     double busy = 0, late = 0;

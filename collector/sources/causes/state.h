@@ -137,11 +137,12 @@ typedef struct {
     Parts parts;
     uint32_t waker; /* a Track.id, or 0 */
     int tid;
-    Part seen;        /* by the latest sample of the stretch; PART_UNREAD without one */
-    float ready_ns;   /* of an await that another task ended, the time since; else 0 */
-    float gaps_ns;    /* between the stretches of a run */
-    uint8_t joined;   /* how many more than one those are */
-    bool is_for_peer; /* an await of a lock, an event or a queue */
+    Part seen;          /* by the latest sample of the stretch; PART_UNREAD without one */
+    float ready_ns;     /* of an await that another task ended, the time since; else 0 */
+    float gaps_ns;      /* between the stretches of a run */
+    uint8_t joined;     /* how many more than one those are */
+    bool is_for_peer;   /* an await of a lock, an event or a queue */
+    bool is_for_stream; /* and so, while another task streamed its request's response */
     bool is_released_by_stage;
     bool is_last, is_opening, is_collecting, is_judged, has_sought_waker;
 } Piece;

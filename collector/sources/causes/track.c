@@ -1,6 +1,6 @@
 #include "sources/causes/waits.h"
 
-enum { OPENING_NS = MS };
+enum { OPENING_NS = MS, LONGEST_GAP_NS = 2 * BRIEF_STRETCH_NS };
 
 void track_free(Track *track)
 {
@@ -76,16 +76,27 @@ Piece *track_cut(Track *track, const Thread *thread, uint64_t end)
     return last_piece(track);
 }
 
+static bool works_alone(const Track *track)
+{
+    return track->watch->model->awake <= !part_is_sleep(track->seen);
+}
+
+/* Whether the stretch that ends is just like a whole one before it, and follows on it. */
+static bool repeats(Watch *watch, const Piece *before, const Thread *thread)
+{
+    return before->call && before->call == call_of(thread) && before->began == before->start &&
+           thread->now - before->end < LONGEST_GAP_NS && !thread->chores && !before->is_collecting &&
+           before->is_opening == is_opening(thread) && before->place == track_present_place(watch, thread);
+}
+
 /* Most pieces would be a model's operators, one after another. A run of them that only computes is one piece.
- * That hides their ends, by which waits.c finds a waker. So a run is no longer than a sleeper may take to
- * wake, and there is none while another thread is awake, which may be spinning. */
+ * That hides their ends, by which waits.c finds a waker. So a run is no longer than a waker may be late, and
+ * there is none while another thread is awake, which may be spinning. */
 static bool join_run(Track *track, const Thread *thread, uint64_t until)
 {
     Piece *run = track->split < track->pieces->len ? last_piece(track) : NULL;
-    if (!run || !run->place->is_awake || track->watch->model->awake > 1 || !run->call ||
-        run->call != call_of(thread) || until > run->began + WAKES_WITHIN_NS || run->began != run->start ||
-        thread->now < run->end || thread->chores || run->is_collecting ||
-        run->place != track_present_place(track->watch, thread) || piece_stall_ns(run) > 0 ||
+    if (!run || !run->place->is_awake || until > run->began + WAKER_LATE_NS || !works_alone(track) ||
+        !repeats(track->watch, run, thread) || piece_stall_ns(run) > 0 ||
         piece_stall_ns(&(Piece){run->place, thread->now, thread->now, .end = until}) > 0)
         return false;
     run->gaps_ns += (float)(thread->now - run->end);

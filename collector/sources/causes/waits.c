@@ -47,7 +47,8 @@ Doing doing_at(const Track *track, uint64_t time)
     if (index == track->split || (index == 0 && time < piece_at(track, 0)->start))
         return (Doing){0};
     Piece *piece = piece_at(track, index);
-    if (time >= piece->start)
+    /* Of a run, only the sum of the gaps is known. */
+    if (time >= piece->start && (double)(time - piece->start) <= piece_ns(piece))
         return doing_in(piece, false);
     /* Among brief stretches: the next reading shows where. */
     for (unsigned i = index; i < MIN(track->split, index + NEARBY_PIECES); i++)
@@ -92,7 +93,7 @@ bool track_ends_work(const Track *track, unsigned index)
 Ending wait_ending_near(const Wait *wait, uint64_t moment)
 {
     uint64_t from = MAX(moment - MIN(wait->slack_ns, moment), wait->began + 1),
-             to = moment + (wait->is_awake ? 0 : WAKES_WITHIN_NS / 2);
+             to = moment + (wait->is_awake ? 0 : WAKER_LATE_NS);
     Ending nearest = {.gap_ns = UINT64_MAX};
     FOR_EACH_POINTER (Track, track, wait->track->watch->model->active) {
         unsigned count = track == wait->track || track->cut_at < from ? 0 : track_count_until(track, to);
@@ -230,7 +231,7 @@ static void examine_polling(Wait wait)
         return;
     Ending ending = wait_ending_near(&wait, wait.end);
     uint64_t moment = wait.began + (uint64_t)(g_random_double() * (double)(wait.end - wait.began));
-    Doing doing = ending.is_major ? doing_at(ending.track, moment) : (Doing){0};
+    Doing doing = ending.track && ending.is_major ? doing_at(ending.track, moment) : (Doing){0};
     follows_count(&wait.place->tally.polling, doing_is_work(&doing), ending_by_chance(wait).is_major);
 }
 

@@ -4,7 +4,8 @@
 #include "sources/causes/state.h"
 
 enum {
-    WAKES_WITHIN_NS = MS, /* of the waker's event, given a core */
+    WAKES_WITHIN_NS = MS,   /* of the waker's event, given a core */
+    WAKER_LATE_NS = MS / 2, /* it may end its stretch so long after the sleeper has */
     RESUMES_WITHIN_NS = 2 * MS,
     MOMENTS = 8, /* of a wait, at which its waker is looked at */
 };

@@ -91,10 +91,12 @@ static Account sampled_between(const Lane *lane, uint64_t start, uint64_t end, C
     Account account = {0};
     for (uint64_t i = 0; i < MOMENTS; i++) {
         uint64_t moment = start + (end - start) * (2 * i + 1) / (2UL * MOMENTS);
-        unsigned index = count_until(lane, moment);
-        if (index < lane->stretches->len && told_at(lane, index)->start <= moment)
-            account_add(&account, (Entry){told_at(lane, index)->place, cause_for(told_at(lane, index), cause),
-                                          REASON_NONE, ms_between(start, end) / MOMENTS});
+        for (unsigned k = count_until(lane, moment);
+             k < lane->stretches->len && told_at(lane, k)->start <= moment; k++) {
+            const Told *told = told_at(lane, k);
+            account_add(&account, (Entry){told->place, cause_for(told, cause), REASON_NONE,
+                                          told->share * ms_between(start, end) / MOMENTS});
+        }
     }
     return account;
 }

@@ -67,6 +67,8 @@ STAGE(next_job, sem_wait(&full))
 STAGE(submit, (sem_post(&full), sem_wait(&room)))
 STAGE(acquire, pthread_mutex_lock(&lock))
 STAGE(spin, while (ready < ms) __builtin_ia32_pause())
+STAGE(poll, sem_post(&full); while (ready < ms) sched_yield())
+STAGE(tell, (work(ms), sem_post(&full), work(0.5)))
 STAGE(call, CHECK(write(channel[0], &ms, 1) == 1 && read(channel[0], &ms, 1) == 1))
 STAGE(request, (s_query(about(first)), s_model(ms)))
 STAGE(layers, (s_parse(ms), s_model(3 * ms), s_log(ms / 2)))
@@ -201,6 +203,8 @@ THREAD(contender, TIMES(25)(s_parse(first), s_acquire(0), s_query(4), pthread_mu
 THREAD(holder, TIMES(20) s_locked(4))
 THREAD(spinner, TIMES(30) s_spin(i + 1))
 THREAD(engine, while (sem_wait(&full) == 0)(first > 0 ? s_query(first) : s_model(second), sem_post(&room)))
+THREAD(replier, keep_to_core(1); while (sem_wait(&full) == 0)(s_model(about(25)), work(0.3), ready++))
+THREAD(listener, keep_to_core(1); while (sem_wait(&full) == 0) s_log(0.1))
 THREAD(plain_engine, while (sem_wait(&full) == 0)(work(20), sem_post(&room)))
 THREAD(compactor, while (!is_over)(s_log(about(3)), doze(about(9))))
 THREAD(parser, keep_to_core(1); TIMES(60) s_parse(about(5)))
@@ -366,6 +370,11 @@ static void run_threads(int argc, char **argv)
         start((int)first, spinner);
         TIMES(30)(s_model(about(15)), ready++);
         join();
+    }
+    if (SCENARIO("poll") || SCENARIO("tell")) {
+        start(1, SCENARIO("poll") ? replier : listener);
+        keep_to_core(0);
+        TIMES(60) SCENARIO("poll") ? s_poll(i + 1) : s_tell(about(25));
     }
     if (SCENARIO("engine") || SCENARIO("plain_engine")) {
         start(1, SCENARIO("engine") ? engine : plain_engine);
