@@ -140,7 +140,8 @@ static void *real_function(unsigned index)
     if (!real_functions[index]) {
         /* The next in line, which may be another preloaded library's. */
         static void *(*_Atomic libc_dlsym)(void *, const char *);
-        libc_dlsym = libc_dlsym ?: dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+        if (!libc_dlsym)
+            libc_dlsym = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
         real_functions[index] = libc_dlsym(RTLD_NEXT, functions[index].name);
     }
     return real_functions[index];
