@@ -41,7 +41,7 @@ class Adapter:
         self.is_prepared = True
         self.presets.adapter_named(self.host, "handovers.install")()
 
-    def _meet(self, client: object, transport: object) -> object:
+    def _meet(self, client: object, transport: Any) -> object:
         """Returns the descriptor of a new connection. Its pair of host and port tells it from a later one."""
         if not self.is_prepared:
             self.prepare()
