@@ -222,17 +222,23 @@ static Ending ending_by_chance(Wait wait)
     return wait_ending_near(&wait, wait.began + (uint64_t)(slack + g_random_double() * room));
 }
 
-/* A loop that polls for a message is slower to end than one at a barrier. But it ends after a whole call, of
- * a thread that was at work meanwhile. */
+/* Nobody spins for a thread that sleeps; but a stage may wake one just before its own end. */
+static bool was_at_work(const Track *waker, const Wait *wait)
+{
+    uint64_t moment = wait->began + (uint64_t)(g_random_double() * (double)(wait->end - wait->began));
+    Doing doing = waker ? doing_at(waker, moment) : (Doing){0};
+    return doing_is_work(&doing);
+}
+
+/* A loop that polls for a message is slower to end than one at a barrier. But it ends after a whole call. */
 static void examine_polling(Wait wait)
 {
     wait.slack_ns += WAKES_WITHIN_NS;
     if (wait.end - wait.began < SLACKS_PER_POLLING * wait.slack_ns)
         return;
     Ending ending = wait_ending_near(&wait, wait.end);
-    uint64_t moment = wait.began + (uint64_t)(g_random_double() * (double)(wait.end - wait.began));
-    Doing doing = ending.track && ending.is_major ? doing_at(ending.track, moment) : (Doing){0};
-    follows_count(&wait.place->tally.polling, doing_is_work(&doing), ending_by_chance(wait).is_major);
+    follows_count(&wait.place->tally.polling, ending.is_major && was_at_work(ending.track, &wait),
+                  ending_by_chance(wait).is_major);
 }
 
 Track *wait_examine(const Wait *wait, double weight)
@@ -242,11 +248,13 @@ Track *wait_examine(const Wait *wait, double weight)
     if (wait->is_awake ? ns < 4 * slack : wait->waiting_ns < ns / 10)
         return NULL;
     Ending ending = wait_ending_near(wait, wait->end), by_chance = ending_by_chance(*wait);
-    follows_count(wait->is_awake ? &tally->spin : &tally->any, ending.track, by_chance.track);
-    if (wait->is_awake)
+    if (wait->is_awake) {
+        follows_count(&tally->spin, was_at_work(ending.track, wait), by_chance.track);
         examine_polling(*wait);
-    else
+    } else {
+        follows_count(&tally->any, ending.track, by_chance.track);
         follows_count(&tally->major, ending.is_major, by_chance.is_major);
+    }
     bool is_for_peer = parts_sum(&wait->parts, PART_PIPE, PART_UNSEEN) > 0;
     Track *waker = ending.track ?: is_for_peer || place_follows(wait->place) ? likeliest_worker(wait) : NULL;
     if (wait->is_awake && !waker)
