@@ -208,9 +208,9 @@ def test_the_reply_says_why_the_rest_was_not_hooked(tmp_path):
 
 def test_a_late_stage_has_the_share_of_its_own_time_and_can_be_the_verdict(tmp_path):
     with steered(tmp_path) as server:
-        server.tell("call 300000")
+        server.tell("call 1000000")
         server.ctl("add", "hot")
-        server.tell("call 60000")
+        server.tell("call 300000")  # on any machine, over the 50 ms from which a late stage is weighed
         report = server.snapshot()
         server.ctl("reset")
         server.tell("call 10")
