@@ -1,7 +1,9 @@
 /* What torch.compile did during the run, and which calls waited for it. */
-#include "sections/section.h"
+#include <math.h>
+
 #include "compile/findings.h"
 #include "sections/compile/advice.h"
+#include "sections/section.h"
 
 static const MergeRule rules[] = {
     {"*seconds", MERGE_SUM, NULL},
@@ -18,6 +20,7 @@ static const MergeRule rules[] = {
     {0},
 };
 
+/* Rounded, since the last digits of a sum differ once it has been saved and read. */
 static void derive_shares(Report *report)
 {
     cJSON *first = first_row(report_section(report, "compile"), "phases");
@@ -26,7 +29,7 @@ static void derive_shares(Report *report)
         total += number_in(phase, "seconds");
     for (cJSON *phase = first; phase; phase = phase->next)
         if (member(phase, "share"))
-            set_number(phase, "share", 100 * number_in(phase, "seconds") / total);
+            set_number(phase, "share", rint(1e8 * number_in(phase, "seconds") / total) / 1e6);
 }
 
 static void compile_show(Document *document, const Report *report, G_GNUC_UNUSED unsigned show)
