@@ -67,8 +67,9 @@ typedef struct {
     int tid;
     Node *node; /* whose own time it is; NULL outside the stages */
     uint64_t start, end;
-    bool is_await; /* the call was off its thread, which ran other things */
-    Causes causes; /* they add up to end - start, less any brief stretches amid a run of such */
+    bool is_resumed; /* it began as a call inside its stage returned */
+    bool is_await;   /* the call was off its thread, which ran other things */
+    Causes causes;   /* they add up to end - start, less any brief stretches amid a run of such */
 } ExplainedStretch;
 
 /* How those above learn what is replayed. Any of the functions may be NULL. */

@@ -83,7 +83,7 @@ static void book(Watch *watch, const Piece *piece, const Parts *complete)
         Node *node = piece->place->node;
         observer->stretch(observer->data,
                           &(ExplainedStretch){piece->tid, node_is_reported(node) ? node : NULL, piece->start,
-                                              piece->end, piece->place->is_await,
+                                              piece->end, piece->place->after, piece->place->is_await,
                                               causes_with_team(piece->place, complete)});
     }
 }

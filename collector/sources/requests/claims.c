@@ -192,6 +192,10 @@ void claims_add_stretch(Lane *lane, const Place *place, const ExplainedStretch *
         return;
     if (lane->stretches->len >= STRETCH_LIMIT)
         make_room(lane);
+    /* The brief stretches between two of one stage's own were inside it. */
+    if (stretch->is_resumed && place && after < stretch->start && lane->stretches->len &&
+        told_at(lane, lane->stretches->len - 1)->place == place)
+        g_array_append_vals(lane->stretches, &(Told){after, stretch->start, place, 1, CAUSE_COMPUTING}, 1);
     for (Cause cause = 0; cause < CAUSES; cause++)
         if (stretch->causes.ms[cause] > 0)
             g_array_append_vals(lane->stretches,
