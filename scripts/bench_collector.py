@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench_servers import ROOT, cpu_seconds, harness, recorder
+from servers import ROOT, cpu_seconds, harness, recorder
 
 WARM_SECONDS, SECONDS = 20, 20
 # Processes, threads in each, and requests a second.

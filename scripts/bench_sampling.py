@@ -18,8 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-harness, recorder = map(importlib.import_module, ("harness", "recorder"))
+from servers import cpu_seconds, harness, recorder
 
 
 def work() -> None:
@@ -33,11 +32,6 @@ def work() -> None:
             for _ in range(25):
                 model(tokens)
         print(time.process_time() - start, flush=True)
-
-
-def cpu_seconds(pid: int) -> float:
-    """The clock id is the one that clock_getcpuclockid() makes."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def compare(name: str, step: Callable[[], float], switch: Callable[[bool], object], helper: int) -> None:

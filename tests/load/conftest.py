@@ -6,15 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from recorder import build, ended_reports, environment, hide, memory_mib, wait_until
-
-
-def holder_of(path):
-    for descriptor in Path("/proc").glob("[0-9]*/fd"):
-        with contextlib.suppress(OSError):
-            if any(os.readlink(link) == str(path) for link in descriptor.iterdir()):
-                return int(descriptor.parent.name)
-    return None
+from recorder import build, collector_of, ended_reports, environment, hide, memory_mib, wait_until
 
 
 class Load:
@@ -30,7 +22,7 @@ class Load:
             text=True,
         )
         self.session = Path(self.program.stdout.readline().strip())
-        self.collector = wait_until(lambda: holder_of(self.session / "plans"))
+        self.collector = wait_until(lambda: collector_of(self.session))
         self.collector_handle = os.pidfd_open(self.collector)
 
     def shared_mib(self):
@@ -73,7 +65,7 @@ class Load:
         with contextlib.suppress(ProcessLookupError):
             if self.last_signal == signal.SIGSTOP:
                 self.signal_collector(signal.SIGCONT)
-        wait_until(lambda: not holder_of(self.session / "plans"))
+        wait_until(lambda: not collector_of(self.session))
         os.close(self.collector_handle)
         shutil.rmtree(self.session, ignore_errors=True)
 
