@@ -34,6 +34,11 @@ double causes_total(const Causes *causes)
     return ms;
 }
 
+double causes_without_core(const Causes *causes)
+{
+    return causes->ms[CAUSE_CORE] + causes->ms[CAUSE_THROTTLED];
+}
+
 Cause causes_largest(const Causes *causes)
 {
     Cause largest = CAUSE_UNKNOWN;

@@ -22,6 +22,8 @@ typedef enum {
 
 /* All time in a stage whose label begins so, and beneath it, is CAUSE_COMPILE. */
 #define COMPILE_PREFIX "compile."
+/* A stage whose label begins so does nothing but wait, also while it is awake. */
+#define SPIN_PREFIX "spin."
 
 typedef struct {
     const char *key;   /* in a report: "gc" */
@@ -39,6 +41,7 @@ typedef struct {
 } Causes;
 
 double causes_total(const Causes *causes);
+double causes_without_core(const Causes *causes); /* ready to run: CAUSE_CORE and CAUSE_THROTTLED */
 /* CAUSE_UNKNOWN if there is no time. */
 Cause causes_largest(const Causes *causes);
 void causes_add(Causes *into, const Causes *from, double factor);

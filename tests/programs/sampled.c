@@ -1,6 +1,7 @@
 /* Work whose split is known by construction: it is measured out in CPU time, so load does not change it. */
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -104,6 +105,20 @@ static void *work(void *unused)
     return unused;
 }
 
+/* On one core with the collector, it is ready to run at nearly every look. Prints its CPU time. */
+static void *beat(void *unused)
+{
+    mip_begin("start"), mip_end(); /* for a report */
+    pthread_setname_np(pthread_self(), "beat");
+    CHECK(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) == 0);
+    for (double end = now_ms() + 3000; now_ms() < end;)
+        usleep(1000);
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    printf("%f\n", (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6);
+    return unused;
+}
+
 static volatile sig_atomic_t profile_signals;
 
 static void on_profile_signal(int signal)
@@ -145,9 +160,10 @@ int main(int argc, char **argv)
     for (int i = 0; SCENARIO("parallel") && i < 10; i++)
         in_parallel();
     pthread_t threads[12] = {0};
-    for (int i = 0; SCENARIO("threads") && i < 12; i++)
-        pthread_create(&threads[i], NULL, work, NULL);
-    for (int i = 0; SCENARIO("threads") && i < 12; i++)
+    void *(*each)(void *) = SCENARIO("threads") ? work : SCENARIO("beats") ? beat : NULL;
+    for (int i = 0; each && i < 12; i++)
+        pthread_create(&threads[i], NULL, each, NULL);
+    for (int i = 0; each && i < 12; i++)
         pthread_join(threads[i], NULL);
     if (SCENARIO("touchy"))
         be_touchy();

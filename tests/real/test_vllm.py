@@ -123,6 +123,12 @@ def test_a_handler_s_await_of_the_engine_is_no_io(run):
     assert max(awaiting["causes"], key=awaiting["causes"].get) == "peer"
 
 
+def test_a_spin_for_a_message_is_no_computing(run):
+    spins = [stage for report in run.reports for stage in report["stages"] if stage["label"] == "spin.receive"]
+    assert len(spins) >= 2
+    assert {max(stage["causes"], key=stage["causes"].get) for stage in spins} == {"peer"}
+
+
 def test_the_advice_is_about_requests_and_not_about_calls_of_different_sizes(run):
     advice = json.loads(mip("report", "--json", run.folder).stdout)["suggestions"]
     assert any("KV cache" in sentence for sentence in advice)

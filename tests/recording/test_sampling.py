@@ -1,6 +1,7 @@
 """The expected times are those that tests/programs/sampled.c measures out."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -118,6 +119,15 @@ def test_openmp_workers_compute_under_the_stage_that_started_them(tmp_path):
 
 
 @pytest.mark.slow
+@needs_sampling
+@pytest.mark.slow
+def test_threads_that_wake_often_compute_no_longer_than_the_kernel_says(tmp_path):
+    core = str(min(os.sched_getaffinity(0)))
+    recording = record(tmp_path, ["taskset", "-c", core, build("sampled.c"), "beats"])
+    (beat,) = [row for row in recording.report["samples"]["threads"] if row["name"] == "beat"]
+    assert beat["computing_ms"] < 1.5 * sum(map(float, recording.stdout.split())) + 100
+
+
 def test_a_name_of_over_1024_bytes_is_demangled(tmp_path):
     symbol = "_ZN5model6kernelI" + "N5model4TileE" * 100 + "EEvv"
     report = sample(tmp_path, "sync", "", f"-Dnormalize={symbol}")

@@ -27,6 +27,7 @@ SLOW = [
     "lock inside a stage",
     "engine queries",
     "polling for a reply",
+    "a named spin for rare work",
     "a model that wakes a listener",
     "service without stages",
     "sleep outside the stages",
@@ -101,6 +102,13 @@ def test_a_quota_is_told_from_a_wait_for_a_core():
 def test_coverage_is_the_share_of_cpu_time_in_stages(tmp_path, scenario, least, most):
     report = record(tmp_path, native(*scenario.split()), "s_*").report
     assert least < report["coverage"] <= most
+
+
+@pytest.mark.slow
+def test_a_long_wait_for_work_is_no_slow_call(tmp_path):
+    report = record(tmp_path, native("rare_work"), "spin.next=s_spin,s_model,s_parse").report
+    assert report.stage("spin.next")["idle_ms"] > report.stage("spin.next")["total_ms"] / 2
+    assert [sentence for sentence in report["suggestions"] if "spin.next" in sentence] == []
 
 
 def test_a_sleep_counts_though_its_thread_dies_as_it_ends(tmp_path):

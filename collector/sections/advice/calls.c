@@ -94,10 +94,11 @@ static bool is_uneven(const Report *report, const Stage *stage)
            stage->p95_ms - stage->median_ms >= fmax(0.05, 4 * report->overhead_ms_per_stage);
 }
 
-/* Only the outermost timed stage speaks: its children's slow calls are its own, or differ by design. */
+/* Only the outermost timed stage speaks: its children's slow calls are its own, or differ by design. A wait
+ * for work is as long as no work comes. */
 bool has_slow_calls(const Report *report, const Stage *stage)
 {
-    if (stage->calls < LEAST_CALLS || stage->pct_of_total < 5 ||
+    if (stage->calls < LEAST_CALLS || stage->pct_of_total < 5 || stage->idle_ms > stage->total_ms / 2 ||
         stage->metering_ms >= (stage->max_ms - stage->median_ms) / 2 || stage_is_driver_call(stage))
         return false;
     for (const Stage *above = stage; (above = parent_of(report, above));)

@@ -90,12 +90,6 @@ static void keep_worse(const Report *report, Crowd *worst, Crowd crowd)
     g_clear_pointer(&spare, g_ptr_array_unref);
 }
 
-/* A crowded machine makes a thread's time longer, but not its hooks cheaper. */
-static double without_core_ms(const Stage *stage)
-{
-    return stage->causes.ms[CAUSE_CORE] + stage->causes.ms[CAUSE_THROTTLED];
-}
-
 void advise_on_hot_hooks(Report *report)
 {
     Crowd worst = {0}, all = {g_ptr_array_new(), 0, report->total_ms};
@@ -106,8 +100,9 @@ void advise_on_hot_hooks(Report *report)
             Stage *stage = report_stage(report, i);
             g_ptr_array_add(all.stages, stage);
             all.calls += (double)stage->calls;
-            all.ms -= without_core_ms(stage);
-            inside.ms -= without_core_ms(stage);
+            /* A crowded machine makes a thread's time longer, but not its hooks cheaper. */
+            all.ms -= causes_without_core(&stage->causes);
+            inside.ms -= causes_without_core(&stage->causes);
             if (stage != top) {
                 g_ptr_array_add(inside.stages, stage);
                 inside.calls += (double)stage->calls;

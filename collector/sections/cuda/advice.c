@@ -131,7 +131,7 @@ static double excused_ms(const View *view, const Stage *stage, const char *word)
     FOR_EACH (const Stage, call, view->report->stages) {
         bool is_its = call == stage || call->parent == stage - report_stage(view->report, 0);
         if (is_its && stage_is_driver_call(call) && strstr(call->label, word))
-            ms += call->passed_on_ms + call->causes.ms[CAUSE_CORE] + call->causes.ms[CAUSE_THROTTLED];
+            ms += call->passed_on_ms + causes_without_core(&call->causes);
     }
     return ms;
 }

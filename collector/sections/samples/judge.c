@@ -51,7 +51,7 @@ static bool outweighs_gil(const Report *report, const SampledPlace *place, const
     const double *ms = report->outside.ms;
     Cause cause = cause_named(place->cause);
     if (cause == CAUSE_CORE || cause == CAUSE_THROTTLED)
-        return ms[CAUSE_CORE] + ms[CAUSE_THROTTLED] > ms[CAUSE_GIL];
+        return causes_without_core(&report->outside) > ms[CAUSE_GIL];
     return cause != CAUSE_COMPUTING && place->ms > ms[CAUSE_GIL] + holding_ms(report, holder);
 }
 

@@ -54,8 +54,10 @@ Place *place_of(Watch *watch, Node *node, uint32_t after, PlaceKind kind)
                      : node->kind == NAME_CUDA_SYNC ? CAUSE_GPU
                                                     : CAUSES;
     Place *place = g_hash_table_lookup(watch->places, &key);
-    if (!place)
+    if (!place) {
         g_hash_table_add(watch->places, place = g_rc_box_dup(sizeof key, &key));
+        place->is_named_spin = node_is_reported(node) && g_str_has_prefix(node->label, SPIN_PREFIX);
+    }
     return *latest = place;
 }
 
@@ -224,7 +226,7 @@ static bool is_proven(const Place *place)
 /* At an OpenMP barrier, a thread spins before it sleeps. It is there once its own share's stage has ended. */
 bool place_is_spinning(const Place *place)
 {
-    return beats_chance(&place->tally.spin) || beats_chance(&place->tally.polling) ||
+    return place->is_named_spin || beats_chance(&place->tally.spin) || beats_chance(&place->tally.polling) ||
            (place->after && place->tally.team_ns > place->tally.examined_ns / 2 && is_proven(place));
 }
 

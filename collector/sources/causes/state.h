@@ -110,6 +110,7 @@ typedef struct Place {
     uint32_t after;
     PlaceKind kind;
     bool is_await, is_worker;
+    bool is_named_spin;
     Cause only_cause; /* whatever its thread does; or CAUSES */
     bool is_leading;  /* the tree's first thread comes here */
     bool hosts_loop;  /* an event loop waits here */

@@ -257,7 +257,7 @@ Track *wait_examine(const Wait *wait, double weight)
     }
     bool is_for_peer = parts_sum(&wait->parts, PART_PIPE, PART_UNSEEN) > 0;
     Track *waker = ending.track ?: is_for_peer || place_follows(wait->place) ? likeliest_worker(wait) : NULL;
-    if (wait->is_awake && !waker)
+    if (wait->is_awake && !waker && !wait->place->is_named_spin)
         return NULL;
     tally->examined_ns += wait->waiting_ns * weight;
     uint64_t woken =

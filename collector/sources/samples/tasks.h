@@ -21,6 +21,7 @@ typedef struct {
     /* For look.c: the sample that says where it still sleeps, or 0; and the time since that is not told. */
     uint64_t asleep_since, owed_ns;
     unsigned owed_rounds;
+    uint64_t sampled_cpu_ns;
     bool is_sleep_judged;
     bool may_turn_idle; /* though it stays where it is */
     Windows windows;

@@ -1,5 +1,6 @@
 /* Programs whose bottleneck is known by construction; ../known.toml has the answers. */
 #include <omp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -204,6 +205,7 @@ THREAD(holder, TIMES(20) s_locked(4))
 THREAD(spinner, TIMES(30) s_spin(i + 1))
 THREAD(engine, while (sem_wait(&full) == 0)(first > 0 ? s_query(first) : s_model(second), sem_post(&room)))
 THREAD(replier, keep_to_core(1); while (sem_wait(&full) == 0)(s_model(about(25)), work(0.3), ready++))
+THREAD(eager_worker, keep_to_core(1); TIMES(12)(s_spin(i + 1), s_model(about(15))))
 THREAD(listener, keep_to_core(1); while (sem_wait(&full) == 0) s_log(0.1))
 THREAD(plain_engine, while (sem_wait(&full) == 0)(work(20), sem_post(&room)))
 THREAD(compactor, while (!is_over)(s_log(about(3)), doze(about(9))))
@@ -375,6 +377,12 @@ static void run_threads(int argc, char **argv)
         start(1, SCENARIO("poll") ? replier : listener);
         keep_to_core(0);
         TIMES(60) SCENARIO("poll") ? s_poll(i + 1) : s_tell(about(25));
+    }
+    if (SCENARIO("rare_work")) {
+        start(1, eager_worker);
+        keep_to_core(0);
+        TIMES(12)(poll(&(struct pollfd){.fd = -1}, 1, i == 8 ? 600 : 100), s_parse(2), ready++);
+        join();
     }
     if (SCENARIO("engine") || SCENARIO("plain_engine")) {
         start(1, SCENARIO("engine") ? engine : plain_engine);
