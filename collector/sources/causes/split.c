@@ -228,7 +228,7 @@ static double split_counted(Track *track, const Window *window, Piece *pieces, u
         parts[pieces[i].is_collecting ? PART_GC : PART_CPU] = (float)running;
     }
     if (faults > 0 || track->fault_windows)
-        faults_share_out(track, pieces, count, share_of(window->faults * LONGEST_FAULT_NS, cpu), faults);
+        faults_share_out(track, pieces, count, window->faults * LONGEST_FAULT_NS / fmax(cpu, 1), faults);
     return cpu;
 }
 

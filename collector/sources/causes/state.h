@@ -281,7 +281,7 @@ void tracks_poll(Watch *watch, uint64_t now, bool all);
 double split_window(Track *track, const Window *window);
 
 /* faults.c. Moves CPU time of a window's pieces to PART_FAULTS. Both figures are shares of its CPU time: the
- * most that so many faults can take, and what system time bears out. */
+ * most that so many faults can take, which may be over 1, and what system time bears out. */
 void faults_share_out(Track *track, Piece *pieces, unsigned count, double counted, double timed);
 
 /* gil.c */
