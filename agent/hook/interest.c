@@ -24,12 +24,36 @@ static bool has_name_of_interest(const char *path)
            strstr(name, "omp"); /* as plan/selection.c knows an OpenMP runtime */
 }
 
-/* It may have been loaded through a link, as OpenBLAS is through liblapack.so.3. */
+/* It may have been loaded through links, as OpenBLAS is through liblapack.so.3. */
+static bool leads_to_name_of_interest(const char *start)
+{
+    enum { MOST_LINKS = 8, ROOM = 1024 };
+    char path[ROOM], target[ROOM] = "";
+    size_t length = strlen(start);
+    if (length >= ROOM)
+        return true;
+    memcpy(path, start, length + 1);
+    for (int links = 0; links < MOST_LINKS && !has_name_of_interest(path); links++) {
+        long size = sys(readlink, path, target, ROOM);
+        if (size <= 0)
+            return false;
+        const char *slash = *target == '/' ? NULL : strrchr(path, '/');
+        size_t kept = slash ? (size_t)(slash + 1 - path) : 0;
+        if (kept + (size_t)size >= ROOM)
+            break;
+        memcpy(path + kept, target, (size_t)size);
+        path[kept + (size_t)size] = '\0';
+    }
+    return true;
+}
+
+/* Where no system call is safe, the name that a library gives itself stands for its file's. */
 static bool has_library_name_of_interest(const struct dl_phdr_info *info)
 {
     const char *own_name = imports_own_name(info);
-    return has_name_of_interest(info->dlpi_name) || has_name_of_interest(own_name) ||
-           (!*own_name && (session.may_be_confined || sys(readlink, info->dlpi_name, &(char){0}, 1) > 0));
+    return has_name_of_interest(own_name) ||
+           (session.may_be_confined ? !*own_name || has_name_of_interest(info->dlpi_name)
+                                    : leads_to_name_of_interest(info->dlpi_name));
 }
 
 static bool has_program_name_of_interest(void)

@@ -63,10 +63,11 @@ def test_a_module_of_interest_that_is_loaded_later_loses_no_call(tmp_path, name,
 
 
 @pytest.mark.parametrize("settings", [{}, {"MIP_WARMUP": "0"}], ids=["early", "with a collector"])
-@pytest.mark.parametrize("flags", [["-Wl,-soname,libllama.so.0"], []], ids=["with a SONAME", "without"])
-def test_a_module_of_interest_is_known_behind_a_link_of_another_name(tmp_path, settings, flags):
-    host, library = plugin(f"libllama.so.{len(flags)}", *flags)
-    (tmp_path / "libengine.so").symlink_to(library)
+@pytest.mark.parametrize("soname", ["libllama.so.0", "libengine.so", ""])
+def test_a_module_of_interest_is_known_behind_links_of_other_names(tmp_path, settings, soname):
+    host, library = plugin(f"libllama.so.{len(soname)}", *[f"-Wl,-soname,{soname}"] * bool(soname))
+    (tmp_path / "chosen").symlink_to(library)
+    (tmp_path / "libengine.so").symlink_to("chosen")
     run(tmp_path, host, tmp_path / "libengine.so", **settings)
     (report,) = reports_in(tmp_path)
     assert report.calls == {"tokenize": 100000}
