@@ -52,8 +52,32 @@ START_TEST(cheap_page_faults_mostly_stay_with_their_place)
 }
 END_TEST
 
+/* One place always has faults, of 1 µs each. The other computes for 1 ms, and once has 30 ms of them too. */
+START_TEST(a_stall_keeps_its_page_faults_beside_a_place_that_has_many)
+{
+    Node node = {0};
+    Place stalling = {.node = &node, .tally = {.ended = 200, .ended_ns = 200.0 * MS}};
+    Place faulting = {.node = &node};
+    Watch watch = {0};
+    g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(Piece));
+    Track track = {&watch, .pieces = pieces};
+    for (uint64_t i = 0, start = MS; i <= 200; i++) {
+        uint64_t stall = i == 200 ? 30 * MS : 0, middle = start + MS + stall,
+                 end = middle + (11 + i % 7) * MS;
+        g_array_append_vals(pieces, &(Piece){&stalling, start, start, middle, .seen = PART_CPU}, 1);
+        g_array_append_vals(pieces, &(Piece){&faulting, middle, middle, end, .seen = PART_CPU}, 1);
+        double system_ns = (double)(end - middle + stall);
+        split_window(&track, &(Window){start, end, .is_counted = true, .cpu_ns = (double)(end - start),
+                                       .system_ns = system_ns, .faults = system_ns / US});
+        start = end;
+    }
+    ck_assert_double_gt(piece_at(&track, pieces->len - 2)->parts.ns[PART_FAULTS] / MS, 25);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_stall_keeps_its_page_faults_beside_a_place_that_has_many);
     tcase_add_test(tests, cheap_page_faults_mostly_stay_with_their_place);
     tcase_add_loop_test(tests, page_faults_get_the_system_time_that_they_can_explain, 0,
                         G_N_ELEMENTS(windows));

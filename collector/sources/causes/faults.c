@@ -62,7 +62,8 @@ void faults_share_out(Track *track, Piece *pieces, unsigned count, double counte
     double ns = 0, expected = 0, stalls = 0, all = 0;
     for (const Piece *piece = pieces; timed > 0 && piece < pieces + count; piece++) {
         ns += timed * running_ns(piece);
-        expected += fmax(piece->place->faults.rate, 0) * running_ns(piece);
+        expected +=
+            fmax(piece->place->faults.rate, 0) * timed / counted * (running_ns(piece) - stalled_ns(piece));
         stalls += stalled_ns(piece);
     }
     learn(pieces, count, counted);
