@@ -118,7 +118,6 @@ def test_openmp_workers_compute_under_the_stage_that_started_them(tmp_path):
     assert stage(report, "in_parallel")["computing_ms"] == pytest.approx(10 * 3 * 30, rel=0.3)
 
 
-@pytest.mark.slow
 @needs_sampling
 @pytest.mark.slow
 def test_threads_that_wake_often_compute_no_longer_than_the_kernel_says(tmp_path):
@@ -128,6 +127,7 @@ def test_threads_that_wake_often_compute_no_longer_than_the_kernel_says(tmp_path
     assert beat["computing_ms"] < 1.5 * sum(map(float, recording.stdout.split())) + 100
 
 
+@pytest.mark.slow
 def test_a_name_of_over_1024_bytes_is_demangled(tmp_path):
     symbol = "_ZN5model6kernelI" + "N5model4TileE" * 100 + "EEvv"
     report = sample(tmp_path, "sync", "", f"-Dnormalize={symbol}")

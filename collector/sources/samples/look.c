@@ -1,6 +1,5 @@
 #include "sources/samples/look.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -161,26 +160,6 @@ typedef struct {
     uint64_t gil_wait_ns;
 } Round;
 
-/* A thread that wakes often is found awake more often than it is: it waits for the collector's own core, or
- * their timers expire together. So the samples of the threads of one name stop at what the kernel has counted
- * for them, give or take chance. One that has not been named yet may be among them. */
-static void hold_to_cpu_time(const Tasks *tasks, Task *task, Sample *sample)
-{
-    double weight = (double)sample->weight, used = 0, sampled = 0;
-    FOR_EACH_VALUE (const Task, other, tasks->all) {
-        if (!*other->name || strcmp(other->name, task->name) == 0) {
-            used += (double)(other->cpu_ns - other->cpu_at_start);
-            sampled += (double)other->sampled_cpu_ns;
-        }
-    }
-    double room = fmax(used + weight + sqrt(used * weight) - sampled, 0);
-    if (task->turns && room < weight) {
-        sample->queued = (uint64_t)((double)sample->queued * room / weight);
-        sample->weight = (uint64_t)room;
-    }
-    task->sampled_cpu_ns += sample->weight;
-}
-
 static void sample_runner(Look *look, Task *task, Sample *sample, Round *round)
 {
     double ready = task->recent_cpu + task->recent_queued;
@@ -196,7 +175,9 @@ static void sample_runner(Look *look, Task *task, Sample *sample, Round *round)
     bool is_asked = running_ask(look->running, task->tid, round->now);
     sample->ns = is_asked ? clock_monotonic_ns() : sample->ns;
     add_python(look, task, sample);
-    hold_to_cpu_time(&look->tasks, task, sample);
+    double kept = tasks_hold_to_cpu_time(&look->tasks, task, sample->weight);
+    sample->weight = (uint64_t)(kept * (double)sample->weight);
+    sample->queued = (uint64_t)(kept * (double)sample->queued);
     look->stackless += !is_asked;
     g_ptr_array_add(is_asked ? look->asked : round->samples, sample);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/proc.h"
 
@@ -109,4 +110,28 @@ void tasks_update(Tasks *tasks, uint64_t cpu_ns, uint64_t now)
     }
     /* Threads are read after the process, so what is still left over is that of threads which have ended. */
     tasks->ended_cpu_ns += MAX(left, 0);
+}
+
+/* A thread that wakes often is found awake more often than it is: it waits for the collector's own core, or
+ * their timers expire together. So the samples of the threads of one name stop at what the kernel has counted
+ * for them, give or take chance. One that has not been named yet may be among them, and so may those that
+ * have ended, for which a short-lived one stands. */
+double tasks_hold_to_cpu_time(Tasks *tasks, Task *task, uint64_t weight_ns)
+{
+    double weight = (double)weight_ns, used = 0, sampled = 0;
+    double ended_unsampled = (double)(tasks->cpu_ns - tasks->cpu_at_start) - (double)tasks->sampled_cpu_ns;
+    FOR_EACH_VALUE (const Task, other, tasks->all) {
+        double its_used = (double)(other->cpu_ns - other->cpu_at_start);
+        ended_unsampled -= its_used - (double)other->sampled_cpu_ns;
+        if (!*other->name || strcmp(other->name, task->name) == 0) {
+            used += its_used;
+            sampled += (double)other->sampled_cpu_ns;
+        }
+    }
+    used += fmax(ended_unsampled, 0);
+    double room = fmax(used + weight + sqrt(used * weight) - sampled, 0);
+    double kept = task->turns && room < weight ? room / weight : 1;
+    task->sampled_cpu_ns += (uint64_t)(kept * weight);
+    tasks->sampled_cpu_ns += (uint64_t)(kept * weight);
+    return kept;
 }

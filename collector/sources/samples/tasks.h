@@ -12,7 +12,7 @@ typedef struct {
     bool has_python_name;
 
     uint64_t cpu_ns, queued_ns, turns; /* from the scheduler */
-    uint64_t cpu_at_start;
+    uint64_t cpu_at_start, sampled_cpu_ns;
     double recent_cpu, recent_queued; /* which fade as Tasks.recent_ns does */
     uint64_t moved_at;                /* when it was last found to have run; 0 if never */
     bool has_moved;                   /* since the update before */
@@ -21,7 +21,6 @@ typedef struct {
     /* For look.c: the sample that says where it still sleeps, or 0; and the time since that is not told. */
     uint64_t asleep_since, owed_ns;
     unsigned owed_rounds;
-    uint64_t sampled_cpu_ns;
     bool is_sleep_judged;
     bool may_turn_idle; /* though it stays where it is */
     Windows windows;
@@ -34,6 +33,7 @@ typedef struct {
     uint64_t updated_at, listed_at;
     uint64_t cpu_ns, cpu_at_start; /* of the process */
     int64_t ended_cpu_ns;          /* what its threads do not account for */
+    uint64_t sampled_cpu_ns;       /* with that of threads which have ended */
     double recent_ns, recent_cpu, recent_queued;
 } Tasks;
 
@@ -42,6 +42,9 @@ void tasks_clear(Tasks *tasks);
 
 /* `cpu_ns` is the process's, just read. Threads that have ended are marked, for the caller to remove. */
 void tasks_update(Tasks *tasks, uint64_t cpu_ns, uint64_t now);
+
+/* Books a sample that found a thread computing. Returns the share of its weight that may stand. */
+double tasks_hold_to_cpu_time(Tasks *tasks, Task *task, uint64_t weight_ns);
 
 static inline bool task_is_warm(const Task *task, uint64_t now)
 {
