@@ -124,7 +124,9 @@ def test_a_handler_s_await_of_the_engine_is_no_io(run):
 
 
 def test_a_spin_for_a_message_is_no_computing(run):
-    spins = [stage for report in run.reports for stage in report["stages"] if stage["label"] == "spin.receive"]
+    spins = [
+        stage for report in run.reports for stage in report["stages"] if stage["label"] == "spin.receive"
+    ]
     assert len(spins) >= 2
     assert {max(stage["causes"], key=stage["causes"].get) for stage in spins} == {"peer"}
 

@@ -1,9 +1,11 @@
 """Every way to end leaves a true report; and the program does not depend on its collector."""
 
+import ctypes
 import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,7 @@ from recorder import (
 )
 
 STAGES = "serve,work"
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 
 
 class Server:
@@ -151,6 +154,25 @@ def test_a_running_program_has_a_periodic_report_that_says_where_it_is(tmp_path)
     assert_ended_inside_serve(wait_until(lambda: reports_in(tmp_path))[0], "running")
     server.finish()
     assert [report.calls for report in reports_in(tmp_path)] == [{"serve": 1, "serve/work": 10}]
+
+
+@pytest.mark.slow
+@pytest.mark.requires("access to other processes")
+def test_a_collector_whose_main_thread_is_at_a_long_job_is_waited_for(tmp_path):
+    """A tracer holds that one thread, for three times as long as a silent collector is given."""
+    server, ptrace = Server(tmp_path), ctypes.CDLL(None).ptrace
+    assert [ptrace(order, server.collector, None, None) for order in (PTRACE_SEIZE, PTRACE_INTERRUPT)] == [
+        0,
+        0,
+    ]
+    try:
+        print(0, file=server.process.stdin, flush=True)
+        time.sleep(1.5)
+        assert server.process.poll() is None
+    finally:
+        ptrace(PTRACE_DETACH, server.collector, None, None)
+    assert "does not answer" not in server.process.communicate(timeout=20)[1]
+    assert len(reports_in(tmp_path)) == 1
 
 
 def test_a_stopped_collector_holds_nothing_up_and_accounts_for_every_call(tmp_path):
