@@ -30,7 +30,7 @@ Command = Sequence[str | Path]
 Way = TypeVar("Way")
 Result = TypeVar("Result")
 TESTS, TOKENS = 40, 16  # for each llama-bench process, and for each test
-BARE = {**os.environ, "LD_PRELOAD": str(ROOT / "build/libmip.so")}
+BARE = {**os.environ, "LD_PRELOAD": str(harness.LIBMIP)}
 
 
 def preloading(**settings: str) -> dict[str, str]:
