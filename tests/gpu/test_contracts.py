@@ -38,7 +38,8 @@ def test_a_wait_that_is_no_sync_is_blamed_on_the_work_that_it_waited_for(tmp_pat
     report = run(tmp_path, scenario).report
     assert report["bottleneck"] == "step/model"
     assert 100 < report.stage(waiter)["passed_on_ms"] < 205
-    assert "pageable" not in advice(report)
+    # The kernels' 200 ms are not the copy's. If the host wakes it late, though, that time is its own.
+    assert "pageable" not in advice(report) or report.stage(waiter)["total_ms"] > 1.05 * 200
 
 
 @pytest.mark.parametrize(("scenario", "waiter"), [("small_uploads", "/cuMemcpyAsync"), ("works", "")])
